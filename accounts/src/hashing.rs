@@ -1,0 +1,46 @@
+//! Argon2id, a few hashes at a time: each takes 19 MiB and a core.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use argon2::Argon2;
+use argon2::password_hash::phc::PasswordHash;
+use argon2::password_hash::{PasswordHasher, PasswordVerifier};
+use portcullis_common::{Code, Refusal, Secret};
+use tokio::sync::Semaphore;
+
+const MAX_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Hashing(Arc<Semaphore>);
+
+impl Default for Hashing {
+    /// Half the cores at most, so that a storm of sign-ins leaves the rest to the gateway.
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2)))))
+    }
+}
+
+impl Hashing {
+    pub async fn hash(&self, password: &Secret) -> Result<String, Refusal> {
+        let password = password.clone();
+        let hash = self.run(move || Argon2::default().hash_password(password.expose().as_bytes())).await?;
+        hash.map(|hash| hash.to_string()).map_err(|error| Code::Internal.because(format!("cannot hash: {error}")))
+    }
+
+    /// With no hash to compare, does the same work and says no.
+    pub async fn verify(&self, password: &Secret, hash: Option<&str>) -> Result<bool, Refusal> {
+        let Some(hash) = hash else { return self.hash(password).await.map(|_| false) };
+        let hash = PasswordHash::new(hash).map_err(|_| Code::Internal.because("a stored password hash is damaged"))?;
+        let password = password.clone();
+        self.run(move || Argon2::default().verify_password(password.expose().as_bytes(), &hash).is_ok()).await
+    }
+
+    async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
+        let Ok(Ok(turn)) = tokio::time::timeout(MAX_WAIT, self.0.clone().acquire_owned()).await else {
+            return Err(Code::Busy.because("too many passwords are waiting to be hashed"));
+        };
+        // The turn goes with the work, which runs on even if its caller has gone.
+        let done = tokio::task::spawn_blocking(move || (work(), turn).0);
+        done.await.map_err(|error| Code::Internal.because(error.to_string()))
+    }
+}

@@ -1,0 +1,105 @@
+//! Who someone is and how they prove it: local users, directories, throttling, and the sessions that result.
+
+mod basic;
+mod browser;
+mod directory;
+mod handoff;
+mod hashing;
+mod local;
+mod login;
+mod lookup;
+mod settings;
+mod throttle;
+mod turns;
+mod visitor;
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use portcullis_common::metrics::{Counter, Family, Histogram};
+use portcullis_common::sealing::{Keyring, Sealer};
+use portcullis_common::shedding::Load;
+use portcullis_common::{Clock, Metrics};
+use portcullis_db::{Database, Spool};
+use portcullis_session_store::Store;
+use tokio::runtime::Handle;
+
+pub use crate::browser::{Browser, Site, Ticket};
+pub use crate::handoff::{Attempt, Farewell, Redeemed};
+pub use crate::local::{UserChange, UserError};
+pub use crate::login::{PasswordLogin, Step};
+pub use crate::lookup::Unknown;
+pub use crate::settings::Settings;
+pub use crate::visitor::Visitor;
+
+/// What a node keeps for as long as it runs, whatever its configuration becomes.
+#[derive(Clone)]
+pub struct Services {
+    pub clock: Clock,
+    pub keyring: Keyring,
+    pub store: Arc<dyn Store>,
+    pub database: Database,
+    pub audit: Arc<Spool>,
+    pub metrics: Arc<Metrics>,
+    /// Where passwords are checked, away from the threads that proxy.
+    pub runtime: Handle,
+}
+
+pub struct Accounts {
+    pub services: Services,
+    settings: ArcSwap<Settings>,
+    seals: Seals,
+    hashing: hashing::Hashing,
+    turns: turns::Turns,
+    basic_clients: basic::Clients,
+    sign_ins: Load,
+    outcomes: Family<Counter>,
+    durations: Histogram,
+}
+
+struct Seals {
+    session: Sealer,
+    attempt: Sealer,
+    code: Sealer,
+    farewell: Sealer,
+    form: Sealer,
+    device: Sealer,
+    password: Sealer,
+}
+
+impl Accounts {
+    pub fn new(services: Services, settings: Settings) -> Arc<Self> {
+        let Services { keyring, metrics, .. } = &services;
+        Arc::new(Self {
+            settings: ArcSwap::from_pointee(settings),
+            seals: Seals {
+                session: keyring.sealer("session cookie"),
+                attempt: keyring.sealer("login attempt"),
+                code: keyring.sealer("login code"),
+                farewell: keyring.sealer("logout route"),
+                form: keyring.sealer("form token"),
+                device: keyring.sealer("device cookie"),
+                password: keyring.sealer("login password"),
+            },
+            hashing: hashing::Hashing::default(),
+            turns: turns::Turns::default(),
+            basic_clients: basic::Clients::default(),
+            sign_ins: Load::default(),
+            outcomes: metrics.counters("sign_ins", "Password checks, by contract and result"),
+            durations: metrics.timings("sign_in_seconds", "How long a successful sign-in took").with(&[]),
+            services,
+        })
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.load_full()
+    }
+
+    pub fn configure(&self, settings: Settings) {
+        self.settings.store(Arc::new(settings));
+    }
+
+    pub fn sign_ins_in_progress(&self) -> usize {
+        self.sign_ins.current()
+    }
+}

@@ -1,0 +1,103 @@
+//! Limits on guessing passwords, which a stranger cannot turn into a lock-out.
+//!
+//! Wrong passwords are counted for each client of an account, for the account as a whole, and for each address. A
+//! client that has signed in to the account before answers only to its own count.
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::num::NonZeroU32;
+
+use portcullis_common::{Code, Digest, Refusal, Time};
+use portcullis_config::Throttle;
+use portcullis_session_store::{Count, CounterKey, Room, Store};
+
+/// One try at one account's password.
+pub struct Guess<'a> {
+    store: &'a dyn Store,
+    limits: Throttle,
+    now: Time,
+    room: Room,
+    /// Charged before the password is checked, so that no number of parallel tries gets past the limit.
+    counters: Vec<(CounterKey, NonZeroU32)>,
+    /// Charged only afterwards: many honest people sign in at once from one office's address.
+    address: Option<CounterKey>,
+}
+
+impl<'a> Guess<'a> {
+    /// `familiar` tells apart a client that has signed in to this account before.
+    pub fn new(
+        store: &'a dyn Store,
+        limits: Throttle,
+        account: Digest,
+        address: IpAddr,
+        familiar: Option<Digest>,
+        now: Time,
+    ) -> Self {
+        let (network, whole) = (network_of(address), Digest([0; 32]));
+        let key = |aspect| CounterKey { subject: account, aspect };
+        let mut counters = vec![(key(familiar.unwrap_or(network)), limits.per_client)];
+        counters.extend(familiar.is_none().then(|| (key(whole), limits.per_account)));
+        let address = familiar.is_none().then_some(CounterKey { subject: network, aspect: whole });
+        let room = if familiar.is_some() { Room::Users } else { Room::Strangers };
+        Self { store, limits, now, room, counters, address }
+    }
+
+    /// Counts the guess as wrong until `acquit` says otherwise, or refuses it.
+    pub async fn charge(&self) -> Result<(), Refusal> {
+        if let Some(address) = self.address {
+            let count = self.add(address, 0).await?;
+            if count.value >= self.limits.per_address.get() {
+                return Err(self.refusal(count, "too many wrong passwords from this address"));
+            }
+        }
+        for (index, &(key, limit)) in self.counters.iter().enumerate() {
+            let count = self.add(key, 1).await?;
+            if count.value > limit.get() {
+                self.refund(index + 1).await?;
+                let from = if index == 0 { "this client" } else { "all addresses" };
+                return Err(self.refusal(count, &format!("too many wrong passwords for this account from {from}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// The password was right, or could not be checked.
+    pub async fn acquit(&self) -> Result<(), Refusal> {
+        self.refund(self.counters.len()).await
+    }
+
+    pub async fn convict(&self) -> Result<(), Refusal> {
+        if let Some(address) = self.address {
+            self.add(address, 1).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether this is the first refusal for its address in this window. The rest cost a stranger nothing to cause.
+    pub async fn is_first_refusal(&self, address: IpAddr) -> bool {
+        let key = CounterKey { subject: network_of(address), aspect: Digest([1; 32]) };
+        self.add(key, 1).await.is_ok_and(|count| count.value == 1)
+    }
+
+    async fn refund(&self, counters: usize) -> Result<(), Refusal> {
+        for &(key, _) in self.counters.iter().take(counters) {
+            self.add(key, -1).await?;
+        }
+        Ok(())
+    }
+
+    async fn add(&self, key: CounterKey, by: i32) -> Result<Count, Refusal> {
+        Ok(self.store.count(key, by, self.limits.window.0, self.now, self.room).await?)
+    }
+
+    fn refusal(&self, count: Count, cause: &str) -> Refusal {
+        Code::Throttled.because(cause.to_owned()).retry_after(count.expires.since(self.now))
+    }
+}
+
+/// An IPv6 subscriber has a whole /64 to choose addresses from.
+pub fn network_of(address: IpAddr) -> Digest {
+    match address {
+        IpAddr::V4(address) => Digest::of(&address.octets()),
+        IpAddr::V6(address) => Digest::of(&Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).octets()),
+    }
+}

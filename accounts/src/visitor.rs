@@ -1,0 +1,129 @@
+//! Someone who has signed in: finding their session, keeping it in step with their source, and ending it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use portcullis_common::audit::{Event, Kind};
+use portcullis_common::user::fold;
+use portcullis_common::{Client, Code, Refusal, Time, Token, User};
+use portcullis_config::Contract;
+use portcullis_session_store::Session;
+
+use crate::Accounts;
+use crate::lookup::Account;
+
+/// While a source is away, one request a minute for each session waits to find that out.
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Visitor {
+    /// What the visitor's cookies hold, sealed. The store has only its hash.
+    pub token: Token,
+    pub session: Arc<Session>,
+    /// The session's user as this request sees them.
+    pub user: Arc<User>,
+}
+
+impl Visitor {
+    pub(crate) fn new(token: Token, session: Arc<Session>) -> Self {
+        Self { token, user: session.user(), session }
+    }
+
+    pub fn satisfies(&self, contract: &Contract, now: Time) -> bool {
+        self.session.login.level >= contract.level
+            && now < self.session.lapses(contract.idle_timeout, contract.lifetime)
+    }
+
+    fn is_due(&self, interval: Duration, now: Time) -> bool {
+        now >= self.session.confirmed.get() + interval && now >= self.session.postponed.get()
+    }
+}
+
+impl Accounts {
+    /// The visitor whose session has this token. A session that the node knows costs no I/O until a recheck is due.
+    pub async fn resume(self: &Arc<Self>, token: Token, now: Time) -> Result<Option<Visitor>, Refusal> {
+        let key = token.digest();
+        let session = match self.services.store.known(&key) {
+            Some(session) => Some(session),
+            None => self.services.store.find(&key).await?,
+        };
+        let Some(session) = session.filter(|session| session.is_live(now)) else { return Ok(None) };
+        let visitor = Visitor::new(token, session);
+        if !self.needs_recheck(&visitor, now) {
+            return Ok(Some(visitor));
+        }
+        let accounts = self.clone();
+        let recheck = self.services.runtime.spawn(async move { accounts.recheck(visitor, now).await });
+        recheck.await.map_err(|error| Code::Internal.because(error.to_string()))?
+    }
+
+    pub async fn sign_out(&self, visitor: &Visitor, client: &Client, application: Option<&str>) -> Result<(), Refusal> {
+        if self.services.store.end(&visitor.session.key).await? {
+            let event = Event::of_request(Kind::Logout, client).user(&visitor.user).session(&visitor.session.key);
+            self.services.audit.record(&event.application(application));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn revoke(&self, visitor: &Visitor, reason: &str) -> Result<(), Refusal> {
+        if self.services.store.end(&visitor.session.key).await? {
+            let event = Event::new(Kind::SessionEnded, self.services.clock.now()).user(&visitor.user);
+            self.services.audit.record(&event.session(&visitor.session.key).detail(reason));
+        }
+        Ok(())
+    }
+
+    /// The source could not be asked: the session goes on for `max_stale` from its last answer.
+    pub(crate) fn bear_with(&self, visitor: Visitor, outage: Refusal, now: Time) -> Result<Visitor, Refusal> {
+        let freshness = self.settings.load().freshness(&visitor.user.source);
+        let until = visitor.session.confirmed.get() + freshness.map_or(Duration::ZERO, |freshness| freshness.max_stale);
+        if now >= until {
+            return Err(outage);
+        }
+        tracing::warn!(user = &*visitor.user.name, "a session goes on without its recheck: {outage}");
+        visitor.session.postponed.set(until.min(now + ASK_AGAIN_AFTER));
+        Ok(visitor)
+    }
+
+    fn needs_recheck(&self, visitor: &Visitor, now: Time) -> bool {
+        let freshness = self.settings.load().freshness(&visitor.user.source);
+        freshness.is_none_or(|freshness| visitor.is_due(freshness.recheck, now))
+    }
+
+    async fn recheck(&self, visitor: Visitor, now: Time) -> Result<Option<Visitor>, Refusal> {
+        let name = fold(&visitor.user.name);
+        let asked = async {
+            let _turn = self.turns.take(&name).await?;
+            // Another request may have asked while this one waited.
+            if visitor.session.is_live(now) && self.needs_recheck(&visitor, now) {
+                match self.current_user(&visitor, &name).await {
+                    Ok(Ok(user)) => visitor.session.confirm(user, now),
+                    Ok(Err(reason)) => self.revoke(&visitor, &reason).await?,
+                    // Within the turn, so that those who wait for it do not each ask again.
+                    Err(outage) => drop(self.bear_with(visitor.clone(), outage, now)?),
+                }
+            }
+            Ok(())
+        };
+        if let Err(outage) = asked.await {
+            self.bear_with(visitor.clone(), outage, now)?;
+        }
+        Ok(visitor.session.is_live(now).then(|| Visitor::new(visitor.token, visitor.session)))
+    }
+
+    /// The user as their source has them now, or why the session must end.
+    async fn current_user(&self, visitor: &Visitor, name: &str) -> Result<Result<User, String>, Refusal> {
+        let settings = self.settings();
+        if settings.freshness(&visitor.user.source).is_none() {
+            return Ok(Err("the user's directory is no longer configured".into()));
+        }
+        Ok(match self.find(&settings, name).await? {
+            Err(unknown) => Err(unknown.to_string()),
+            Ok(account) if account.id() != visitor.user.id => Err("the name now belongs to another user".into()),
+            Ok(Account::Local(user)) if user.password_changed > visitor.session.login.time => {
+                Err("the password was changed".into())
+            }
+            Ok(account) => Ok(account.user(&settings).await?),
+        })
+    }
+}

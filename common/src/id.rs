@@ -1,0 +1,34 @@
+//! Ids for requests and audit events.
+
+use std::fmt;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::Time;
+use crate::secret::random;
+
+/// Unique across nodes, and sorts by time when written out. Not a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Id {
+    time: Time,
+    serial: u64,
+}
+
+impl Id {
+    pub fn new(time: Time) -> Self {
+        // A random start keeps nodes apart; counting from it keeps one node's ids in order within a millisecond.
+        static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(u64::from_be_bytes(random()) >> 1));
+        Self { time, serial: NEXT.fetch_add(1, Ordering::Relaxed) }
+    }
+
+    /// The text that sorts before every id made at `time` or later, and after every earlier one.
+    pub fn boundary(time: Time) -> String {
+        format!("{:011x}", time.0)
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:011x}{:016x}", self.time.0, self.serial)
+    }
+}

@@ -1,0 +1,40 @@
+//! Refusing work at once, rather than queueing it without end.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// Counts how much of something is in use.
+#[derive(Clone, Debug, Default)]
+pub struct Load(Arc<AtomicUsize>);
+
+impl Load {
+    /// Takes `amount`, unless that would pass `limit`.
+    pub fn try_take(&self, amount: usize, limit: usize) -> Option<Share> {
+        let add = |used: usize| used.checked_add(amount).filter(|total| *total <= limit);
+        self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).ok()?;
+        Some(Share { load: self.clone(), amount })
+    }
+
+    /// Takes one, whatever the load.
+    pub fn take(&self) -> Share {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        Share { load: self.clone(), amount: 1 }
+    }
+
+    pub fn current(&self) -> usize {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// Part of a [`Load`], given back when dropped.
+#[derive(Debug)]
+pub struct Share {
+    load: Load,
+    amount: usize,
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.load.0.fetch_sub(self.amount, Ordering::Relaxed);
+    }
+}

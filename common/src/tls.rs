@@ -1,0 +1,61 @@
+//! Certificates, keys and trust, as rustls takes them.
+
+use std::sync::{Arc, LazyLock};
+
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, RootCertStore};
+
+pub fn provider() -> Arc<CryptoProvider> {
+    static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+        LazyLock::new(|| Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    PROVIDER.clone()
+}
+
+/// Every certificate in PEM text; at least one.
+pub fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
+    chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| "it holds no readable PEM certificate".to_owned())
+}
+
+/// A chain with its key, which must belong to the first certificate.
+pub fn identity(chain: Vec<CertificateDer<'static>>, key_pem: &str) -> Result<Arc<CertifiedKey>, String> {
+    let key = PrivateKeyDer::from_pem_slice(key_pem.as_bytes()).map_err(|_| "it holds no unencrypted PEM key")?;
+    CertifiedKey::from_der(chain, key, &provider()).map(Arc::new).map_err(|error| match error {
+        rustls::Error::InconsistentKeys(_) => "it is not the key of that certificate".to_owned(),
+        other => other.to_string(),
+    })
+}
+
+/// Settings for connecting out. With no `trust`, the system's roots are trusted.
+pub fn client_config(
+    trust: &[CertificateDer<'static>],
+    identity: Option<Arc<CertifiedKey>>,
+) -> Result<ClientConfig, String> {
+    let roots = if trust.is_empty() { system_roots() } else { Arc::new(root_store(trust.to_vec())) };
+    if roots.is_empty() {
+        return Err("there is no usable certificate to trust".to_owned());
+    }
+    let builder = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?
+        .with_root_certificates(roots);
+    Ok(match identity {
+        Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))),
+        None => builder.with_no_client_auth(),
+    })
+}
+
+fn system_roots() -> Arc<RootCertStore> {
+    static ROOTS: LazyLock<Arc<RootCertStore>> =
+        LazyLock::new(|| Arc::new(root_store(rustls_native_certs::load_native_certs().certs)));
+    ROOTS.clone()
+}
+
+fn root_store(certificates: Vec<CertificateDer<'static>>) -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    roots
+}

@@ -1,0 +1,104 @@
+//! The configuration: every table, its validation, and errors that point at the line to mend.
+//!
+//! Loading reads the TOML files only. The secrets, certificates and policies that they name are read by whoever needs
+//! them, through [`Config`], so a command that only talks to a running node needs none of them.
+
+mod app;
+mod contract;
+mod directory;
+mod document;
+mod error;
+mod inject;
+mod node;
+mod references;
+mod resource;
+mod role;
+mod upstream;
+mod urls;
+mod validate;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+pub use toml::Spanned;
+
+pub use crate::app::*;
+pub use crate::contract::*;
+pub use crate::directory::*;
+pub use crate::error::{ConfigError, nearest};
+pub use crate::inject::*;
+pub use crate::node::*;
+pub use crate::references::*;
+pub use crate::resource::*;
+pub use crate::role::*;
+pub use crate::upstream::*;
+pub use crate::urls::*;
+pub use crate::values::*;
+
+/// Tables such as `[app.NAME]`, by name.
+pub type Named<T> = BTreeMap<Spanned<Name>, T>;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    version: Spanned<u32>,
+    data_dir: Option<FileName>,
+    pub secret: Option<Spanned<SecretSource>>,
+    #[serde(default)]
+    pub trusted_proxies: Vec<Network>,
+    #[serde(default)]
+    pub time_zone: TimeZone,
+    #[serde(default)]
+    pub tls: Tls,
+    pub idp: Option<Idp>,
+    pub gateway: Option<Gateway>,
+    pub monitoring: Option<Monitoring>,
+    #[serde(default)]
+    pub log: Log,
+    #[serde(default)]
+    pub limits: Limits,
+    #[serde(default)]
+    pub throttle: Throttle,
+    #[serde(default)]
+    pub audit: Audit,
+    #[serde(default)]
+    pub pages: Pages,
+    #[serde(default, rename = "directory")]
+    pub directories: Named<Directory>,
+    #[serde(default, rename = "contract")]
+    contracts: Named<ContractTable>,
+    #[serde(default, rename = "role")]
+    pub roles: Named<Role>,
+    #[serde(default, rename = "app")]
+    pub apps: Named<App>,
+    // Both are applied while the files are read. They stand here to be known names.
+    #[serde(default, rename = "include")]
+    _include: Vec<String>,
+    #[serde(default, rename = "defaults")]
+    _defaults: Option<serde::de::IgnoredAny>,
+    #[serde(skip)]
+    files: document::Files,
+}
+
+impl Config {
+    /// Reads and validates `path` with the files that it includes.
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let files = document::Files::read(path)?;
+        let parsed = Config::deserialize(toml::de::Deserializer::from(files.joined()?));
+        let mut config = parsed.map_err(|error| files.toml_error(&error, 0))?;
+        config.files = files;
+        config.validate()?;
+        Ok(config)
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.data_dir.as_ref().map_or_else(|| self.files.folder_of(0).join("data"), |name| self.path(name))
+    }
+
+    /// An error about the setting `at`, for checks that are made after loading.
+    pub fn error<T>(&self, at: &Spanned<T>, problem: impl Into<String>, remedy: impl Into<String>) -> ConfigError {
+        self.files.error(at.span(), problem.into(), remedy.into())
+    }
+}

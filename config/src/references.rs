@@ -1,0 +1,115 @@
+//! Settings that point at something outside the file: other files, secrets and certificates.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use portcullis_common::{Secret, files, tls};
+use rustls::ClientConfig;
+use rustls::sign::CertifiedKey;
+use serde::Deserialize;
+use serde::de::{self, Deserializer, MapAccess, Visitor};
+
+use crate::{Config, ConfigError, Spanned};
+
+/// Relative to the file that it is written in.
+pub type FileName = Spanned<PathBuf>;
+
+#[derive(Clone, Debug)]
+pub enum SecretSource {
+    Text(Secret),
+    Env(String),
+    File(PathBuf),
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Certificate {
+    pub certificate: FileName,
+    pub key: FileName,
+}
+
+impl Config {
+    pub fn path(&self, name: &FileName) -> PathBuf {
+        self.files.folder_of(name.span().start).join(name.get_ref())
+    }
+
+    pub fn read_text(&self, name: &FileName) -> Result<String, ConfigError> {
+        files::read_text(&self.path(name)).map_err(|error| self.unreadable(name, error))
+    }
+
+    /// The error for a file that cannot be used.
+    pub fn unreadable(&self, name: &FileName, cause: impl fmt::Display) -> ConfigError {
+        let problem = format!("cannot use {}: {cause}", self.path(name).display());
+        self.error(name, problem, "mend the file or its name, which is relative to this file")
+    }
+
+    /// The value of a secret, which is never empty.
+    pub fn reveal(&self, source: &Spanned<SecretSource>) -> Result<Secret, ConfigError> {
+        let secret = match source.get_ref() {
+            SecretSource::Text(secret) => secret.clone(),
+            SecretSource::Env(name) => std::env::var(name).map(Secret::from).map_err(|_| {
+                self.error(source, format!("the environment variable {name} is not set"), "set it for this process")
+            })?,
+            SecretSource::File(path) => {
+                self.read_text(&Spanned::new(source.span(), path.clone()))?.trim_end_matches(['\r', '\n']).into()
+            }
+        };
+        if secret.is_empty() {
+            return Err(self.error(source, "this secret is empty", "give it a value"));
+        }
+        Ok(secret)
+    }
+
+    pub fn identity(&self, files: &Certificate) -> Result<Arc<CertifiedKey>, ConfigError> {
+        let chain = tls::certificates(&self.read_text(&files.certificate)?)
+            .map_err(|error| self.unreadable(&files.certificate, error))?;
+        tls::identity(chain, &self.read_text(&files.key)?).map_err(|error| self.unreadable(&files.key, error))
+    }
+
+    /// TLS settings for the table `owner`, which connects out.
+    pub fn client_tls<T>(
+        &self,
+        owner: &Spanned<T>,
+        trust: &[FileName],
+        identity: Option<&Certificate>,
+    ) -> Result<ClientConfig, ConfigError> {
+        let mut roots = Vec::new();
+        for name in trust {
+            roots.extend(tls::certificates(&self.read_text(name)?).map_err(|error| self.unreadable(name, error))?);
+        }
+        tls::client_config(&roots, identity.map(|files| self.identity(files)).transpose()?)
+            .map_err(|error| self.error(owner, error, "name the issuer's certificate in `trust`"))
+    }
+}
+
+impl<'de> Deserialize<'de> for SecretSource {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Forms;
+
+        impl<'de> Visitor<'de> for Forms {
+            type Value = SecretSource;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a secret")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+                Ok(SecretSource::Text(text.into()))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut table: A) -> Result<Self::Value, A::Error> {
+                match (table.next_entry::<String, String>()?, table.next_key::<String>()?) {
+                    (Some((key, name)), None) if key == "env" => Ok(SecretSource::Env(name)),
+                    (Some((key, path)), None) if key == "file" => Ok(SecretSource::File(path.into())),
+                    _ => Err(de::Error::custom("neither env nor file")),
+                }
+            }
+        }
+
+        // Serde's own message would quote the value.
+        deserializer.deserialize_any(Forms).map_err(|_| {
+            de::Error::custom(r#"this is not a secret; write text in quotes, { env = "NAME" } or { file = "path" }"#)
+        })
+    }
+}

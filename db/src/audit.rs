@@ -1,0 +1,84 @@
+//! The table of audit events.
+
+use portcullis_common::audit::Event;
+use portcullis_common::{Id, Time};
+use sqlx::any::AnyRow;
+use sqlx::{AssertSqlSafe, Row};
+
+use crate::{Database, DbError};
+
+const COLUMNS: &str =
+    "id, happened_at, kind, user_id, user_name, application, address, session, request_id, code, detail";
+/// Each length of statement is prepared and kept, and SQLite looks each `$N` up among all the others.
+const ROWS_AT_ONCE: usize = 16;
+/// Few enough that a purge never holds the write lock for long.
+const PURGED_AT_ONCE: i64 = 2_000;
+
+impl Database {
+    /// Stores all the events or none. One that is already there is skipped, so shipping can be repeated.
+    pub async fn store_events(&self, events: &[Event]) -> Result<(), DbError> {
+        let mut transaction = self.pool.begin().await?;
+        for batch in events.chunks(ROWS_AT_ONCE) {
+            let mut query = sqlx::query(AssertSqlSafe(insertion(batch.len())));
+            for event in batch {
+                let Event {
+                    id,
+                    time,
+                    kind,
+                    user_id,
+                    user_name,
+                    application,
+                    address,
+                    session,
+                    request_id,
+                    code,
+                    detail,
+                } = event;
+                query = query.bind(id).bind(time.signed()).bind(kind);
+                for text in [user_id, user_name, application, address, session, request_id, code, detail] {
+                    query = query.bind(text);
+                }
+            }
+            query.execute(&mut *transaction).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    /// The latest events, newest first; only one user's if `user_name` is given.
+    pub async fn latest_events(&self, user_name: Option<&str>, limit: u16) -> Result<Vec<Event>, DbError> {
+        let sql = "SELECT * FROM audit_events WHERE $1 = '' OR lower(user_name) = lower($1) ORDER BY id DESC LIMIT $2";
+        let query = sqlx::query(sql).bind(user_name.unwrap_or_default()).bind(i64::from(limit));
+        query.fetch_all(&self.pool).await?.iter().map(read).collect()
+    }
+
+    /// Removes the events from before `time`.
+    pub async fn purge_events(&self, time: Time) -> Result<(), DbError> {
+        let sql = "DELETE FROM audit_events WHERE id IN (SELECT id FROM audit_events WHERE id < $1 LIMIT $2)";
+        let purge = || sqlx::query(sql).bind(Id::boundary(time)).bind(PURGED_AT_ONCE).execute(&self.pool);
+        while purge().await?.rows_affected() > 0 {}
+        Ok(())
+    }
+}
+
+fn insertion(rows: usize) -> String {
+    let width = COLUMNS.split(',').count();
+    let row = |row: usize| (1..=width).map(|column| format!("${}", row * width + column)).collect::<Vec<_>>().join(",");
+    let rows = (0..rows).map(row).collect::<Vec<_>>().join("),(");
+    format!("INSERT INTO audit_events ({COLUMNS}) VALUES ({rows}) ON CONFLICT (id) DO NOTHING")
+}
+
+fn read(row: &AnyRow) -> Result<Event, DbError> {
+    Ok(Event {
+        id: row.try_get("id")?,
+        time: Time::from_signed(row.try_get("happened_at")?),
+        kind: row.try_get("kind")?,
+        user_id: row.try_get("user_id")?,
+        user_name: row.try_get("user_name")?,
+        application: row.try_get("application")?,
+        address: row.try_get("address")?,
+        session: row.try_get("session")?,
+        request_id: row.try_get("request_id")?,
+        code: row.try_get("code")?,
+        detail: row.try_get("detail")?,
+    })
+}

@@ -1,0 +1,300 @@
+//! Telling the application who the user is: in headers, Basic credentials, query parameters and cookies.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::header::AUTHORIZATION;
+use http::{HeaderName, HeaderValue};
+use moka::sync::Cache;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use portcullis_accounts::Visitor;
+use portcullis_common::{Code, Refusal, Secret, User, cookies};
+use portcullis_config::{self as config, Config, ConfigError, Spanned, Templates, UpstreamScheme};
+use portcullis_policy::{Policy, Scope, Template};
+use serde::Serialize;
+use wildmatch::WildMatch;
+
+use crate::exchange::Exchange;
+use crate::scrub::{is_hop_by_hop, loose};
+
+/// The most that is injected into one request. More is refused, never cut.
+const MAX_SIZE: usize = 60 << 10;
+const REMEMBERED_BYTES: u64 = 128 << 20;
+/// What RFC 6265 keeps out of a cookie's value, and the escape character itself.
+const NOT_IN_COOKIE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b',').add(b';').add(b'\\').add(b'%');
+const PASSWORD: &str = "login.password";
+
+pub struct Injection {
+    /// These three hold loose names: what a client sends under them is removed, on public resources too.
+    pub header_names: Vec<String>,
+    pub query_names: Vec<String>,
+    pub cookie_names: Vec<String>,
+    pub replays_password: bool,
+    application: usize,
+    fields: Vec<Field>,
+    attributes: Vec<String>,
+    groups: Option<Vec<WildMatch>>,
+    remembered: Remembered,
+}
+
+/// One user's values for one application, ready to send.
+#[derive(Default)]
+pub struct Identity {
+    /// A value that may be a secret is marked as sensitive.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub query: String,
+    pub cookies: String,
+}
+
+/// One injected value, for `explain`.
+#[derive(Serialize)]
+pub struct Injected {
+    pub place: &'static str,
+    pub name: String,
+    pub value: String,
+}
+
+/// By edition of the user and application, so that no template is rendered for a session that is known.
+#[derive(Clone)]
+pub struct Remembered(Cache<(u64, usize), Arc<Identity>>);
+
+struct Field {
+    name: String,
+    place: Place,
+    template: Template,
+}
+
+enum Place {
+    Header(HeaderName),
+    /// With the password's template.
+    Basic(Box<Template>),
+    Query,
+    Cookie,
+}
+
+impl Injection {
+    pub fn new(
+        config: &Config,
+        application: usize,
+        table: &config::App,
+        remembered: Remembered,
+    ) -> Result<Self, ConfigError> {
+        let inject = &table.inject;
+        let compile = |source| compile(config, table, source);
+        let mut fields: Vec<Field> = Vec::new();
+        for (name, source) in &inject.headers {
+            let place = Place::Header(header_name(config, name)?);
+            if fields.iter().any(|field| loose(field.name.as_bytes()) == loose(name.get_ref().as_bytes())) {
+                return Err(config.error(name, "this header is injected twice, in two spellings", "keep one"));
+            }
+            fields.push(Field { name: name.to_string(), place, template: compile(source)? });
+        }
+        if let Some(basic) = &inject.basic {
+            if fields.iter().any(|field| field.name.eq_ignore_ascii_case("authorization")) {
+                return Err(config.error(
+                    &basic.username,
+                    "`headers` injects Authorization too",
+                    "keep one of the two",
+                ));
+            }
+            let place = Place::Basic(Box::new(compile(&basic.password)?));
+            fields.push(Field { name: "Authorization".into(), place, template: compile(&basic.username)? });
+        }
+        let header_names = fields.iter().map(|field| loose(field.name.as_bytes())).collect();
+        for (name, source) in &inject.query {
+            if table.forward_auth {
+                return Err(config.error(
+                    name,
+                    "another proxy cannot be told to add to the query",
+                    "inject a header instead",
+                ));
+            }
+            fields.push(Field { name: name.to_string(), place: Place::Query, template: compile(source)? });
+        }
+        for (name, source) in &inject.cookies {
+            if name.get_ref().parse::<HeaderName>().is_err() || cookies::is_ours(name.get_ref().as_bytes()) {
+                return Err(config.error(name, "this cannot be a cookie's name", "use letters, digits, `-` and `_`"));
+            }
+            fields.push(Field { name: name.to_string(), place: Place::Cookie, template: compile(source)? });
+        }
+        let replays_password = fields.iter().flat_map(Field::templates).any(reads_password);
+        let names = |templates: &Templates| templates.keys().map(|name| loose(name.get_ref().as_bytes())).collect();
+        Ok(Self {
+            header_names,
+            query_names: names(&inject.query),
+            cookie_names: names(&inject.cookies),
+            replays_password,
+            application,
+            fields,
+            attributes: config.attribute_names().into_iter().map(str::to_owned).collect(),
+            groups: inject
+                .groups
+                .as_ref()
+                .map(|patterns| patterns.iter().map(|p| WildMatch::new_case_insensitive(p)).collect()),
+            remembered,
+        })
+    }
+
+    pub fn identity(&self, exchange: &Exchange<'_>, visitor: &Visitor) -> Result<Arc<Identity>, Refusal> {
+        let key = (visitor.user.edition.number(), self.application);
+        if let Some(identity) = self.remembered.0.get(&key) {
+            return Ok(identity);
+        }
+        let password = self.replays_password.then(|| exchange.accounts().login_password(visitor)).flatten();
+        let identity = Arc::new(self.render(&self.scope(&exchange.routes.policy, &visitor.user, password.as_ref()))?);
+        // A password stays sealed between requests.
+        if password.is_none() {
+            self.remembered.0.insert(key, identity.clone());
+        }
+        Ok(identity)
+    }
+
+    pub fn describe(&self, policy: &Policy, user: &User) -> Result<Vec<Injected>, Refusal> {
+        let scope = self.scope(policy, user, Some(&"password".into()));
+        self.render(&scope)?;
+        let mut described = Vec::new();
+        for field in &self.fields {
+            let place = match field.place {
+                Place::Header(_) | Place::Basic(_) => "header",
+                Place::Query => "query",
+                Place::Cookie => "cookie",
+            };
+            let value =
+                field.render(&scope)?.map(|value| if field.may_be_secret() { "(hidden)".to_owned() } else { value });
+            described.extend(value.map(|value| Injected { place, name: field.name.clone(), value }));
+        }
+        Ok(described)
+    }
+
+    /// What this application's templates can read about `user`.
+    pub fn scope(&self, policy: &Policy, user: &User, password: Option<&Secret>) -> Scope {
+        let login = std::collections::BTreeMap::from_iter(password.map(|password| ("password", password.expose())));
+        Scope::new(user, &policy.roles.of(user), &self.attributes, |group| self.shows_group(group)).with("login", login)
+    }
+
+    pub fn shows_group(&self, group: &str) -> bool {
+        self.groups.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(group)))
+    }
+
+    fn render(&self, scope: &Scope) -> Result<Identity, Refusal> {
+        let mut identity = Identity::default();
+        let (mut query, mut cookies) = (form_urlencoded::Serializer::new(String::new()), Vec::new());
+        for field in &self.fields {
+            let Some(text) = field.render(scope)? else { continue };
+            match &field.place {
+                Place::Header(name) => identity.headers.push((name.clone(), field.header_value(text)?)),
+                Place::Basic(_) => identity.headers.push((AUTHORIZATION, field.header_value(text)?)),
+                Place::Query => _ = query.append_pair(&field.name, &text),
+                Place::Cookie => cookies.push(format!("{}={}", field.name, utf8_percent_encode(&text, NOT_IN_COOKIE))),
+            }
+        }
+        (identity.query, identity.cookies) = (query.finish(), cookies.join("; "));
+        if identity.size() > MAX_SIZE {
+            return Err(
+                Code::IdentityUnsendable.because("the injected values pass 60 KiB; narrow them with `inject.groups`")
+            );
+        }
+        Ok(identity)
+    }
+}
+
+impl Field {
+    fn render(&self, scope: &Scope) -> Result<Option<String>, Refusal> {
+        let render = |template: &Template| template.render(scope).map_err(|error| self.unsendable(&error.to_string()));
+        let text = render(&self.template)?;
+        let (Place::Basic(password), Some(name)) = (&self.place, &text) else { return Ok(text) };
+        if name.contains(':') {
+            return Err(self.unsendable("a Basic user name cannot hold a colon"));
+        }
+        let password =
+            if password.variables.is_empty() { render(password)?.or(Some(String::new())) } else { render(password)? };
+        Ok(password.map(|password| format!("Basic {}", BASE64_STANDARD.encode(format!("{name}:{password}")))))
+    }
+
+    /// UTF-8, as it is.
+    fn header_value(&self, text: String) -> Result<HeaderValue, Refusal> {
+        let value = HeaderValue::try_from(text.trim_matches([' ', '\t'])).ok();
+        let mut value =
+            value.ok_or_else(|| self.unsendable("the value holds a control character; use `| urlencode`"))?;
+        value.set_sensitive(self.may_be_secret());
+        Ok(value)
+    }
+
+    /// Credentials; and a constant, which is often a secret that the gateway shares with the application.
+    fn may_be_secret(&self) -> bool {
+        self.name.eq_ignore_ascii_case("authorization")
+            || self.template.variables.is_empty()
+            || reads_password(&self.template)
+    }
+
+    fn templates(&self) -> impl Iterator<Item = &Template> {
+        std::iter::once(&self.template).chain(if let Place::Basic(password) = &self.place {
+            Some(&**password)
+        } else {
+            None
+        })
+    }
+
+    fn unsendable(&self, cause: &str) -> Refusal {
+        Code::IdentityUnsendable.because(format!("cannot inject {}: {cause}", self.name))
+    }
+}
+
+impl Identity {
+    fn size(&self) -> usize {
+        self.headers.iter().map(|(_, value)| value.len()).sum::<usize>() + self.query.len() + self.cookies.len()
+    }
+}
+
+impl Default for Remembered {
+    fn default() -> Self {
+        let weigh =
+            |_: &_, identity: &Arc<Identity>| u32::try_from(identity.size() + 96 * identity.headers.len() + 320);
+        Self(
+            Cache::builder()
+                .max_capacity(REMEMBERED_BYTES)
+                .weigher(move |k, v| weigh(k, v).unwrap_or(u32::MAX))
+                .build(),
+        )
+    }
+}
+
+/// Refuses a template that would send a password to an upstream in the clear.
+pub fn require_confidential_upstreams<T>(
+    config: &Config,
+    table: &config::App,
+    at: &Spanned<T>,
+) -> Result<(), ConfigError> {
+    let mut urls = table.upstream_lists().flat_map(|list| list.get_ref()).map(Spanned::get_ref);
+    match urls.find(|url| table.require_tls && url.scheme != UpstreamScheme::Https && !url.loopback) {
+        Some(url) => {
+            let remedy = "use an https upstream, or set `require_tls = false` for this application";
+            Err(config.error(at, format!("this would send a password to {url} without TLS"), remedy))
+        }
+        None => Ok(()),
+    }
+}
+
+fn compile(config: &Config, table: &config::App, source: &Spanned<String>) -> Result<Template, ConfigError> {
+    let template = Template::new(config, source, &["login"])?;
+    if let Some(name) = template.variables.iter().find(|name| name.starts_with("login") && *name != PASSWORD) {
+        return Err(config.error(source, format!("templates know no `{name}`"), format!("did you mean `{PASSWORD}`?")));
+    }
+    if reads_password(&template) {
+        require_confidential_upstreams(config, table, source)?;
+    }
+    Ok(template)
+}
+
+fn reads_password(template: &Template) -> bool {
+    template.variables.iter().any(|name| name == PASSWORD)
+}
+
+fn header_name(config: &Config, name: &Spanned<String>) -> Result<HeaderName, ConfigError> {
+    let is_free = |name: &HeaderName| {
+        !is_hop_by_hop(name.as_str()) && !matches!(name.as_str(), "host" | "cookie" | "content-length")
+    };
+    let parsed = name.get_ref().parse().ok().filter(is_free);
+    parsed.ok_or_else(|| config.error(name, "this header cannot be injected", "choose a name such as X-User"))
+}

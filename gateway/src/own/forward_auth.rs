@@ -1,0 +1,124 @@
+//! `auth`: another proxy asks whether a request may pass, and what to tell the application.
+
+use http::header::{COOKIE, LOCATION};
+use http::request::Parts;
+use http::uri::Authority;
+use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
+use portcullis_common::client::is_navigation;
+use portcullis_common::{Client, Code, Refusal};
+use portcullis_pages::{Page, json, redirect};
+
+use super::{FORWARD_AUTH, field};
+use crate::authorize::{Verdict, authorize};
+use crate::destination::{self, DESTINATION};
+use crate::exchange::Exchange;
+use crate::routes::Routes;
+use crate::{scrub, sign_in};
+
+/// The request that the other proxy is holding.
+pub struct Question {
+    pub authority: Authority,
+    pub uri: Uri,
+    method: Option<Method>,
+    /// nginx takes only 2xx, 401 and 403 for an answer; the others pass a redirect on to the browser.
+    redirects: bool,
+}
+
+impl Question {
+    /// `None` if this is an ordinary request.
+    pub fn read(
+        routes: &Routes,
+        head: &Parts,
+        authority: &Authority,
+        client: &Client,
+    ) -> Result<Option<Self>, Refusal> {
+        let Some(prefix) = head.uri.path().strip_suffix(FORWARD_AUTH) else { return Ok(None) };
+        let own_host = routes.policy.locate(authority, client.tls, head.uri.path()).ok();
+        if own_host.as_ref().is_some_and(|target| target.url.prefix != prefix && !prefix.is_empty()) {
+            return Ok(None);
+        }
+        if !client.proxied {
+            return Err(Code::AccessDenied.because("only `trusted_proxies` may use forward-auth"));
+        }
+        let headers = &head.headers;
+        let unclear = |what: &str| Code::BadRequest.because(format!("the proxy did not send one valid {what}"));
+        let uri =
+            agreed(headers, &["x-forwarded-uri", "x-original-uri"]).flatten().and_then(|uri| Uri::try_from(uri).ok());
+        let uri = uri.filter(|uri| uri.authority().is_none()).ok_or_else(|| unclear("X-Forwarded-Uri"))?;
+        let method = agreed(headers, &["x-forwarded-method", "x-original-method"])
+            .ok_or_else(|| unclear("X-Forwarded-Method"))?;
+        let method = method.map(Method::from_bytes).transpose().map_err(|_| unclear("X-Forwarded-Method"))?;
+        let named = agreed(headers, &["x-forwarded-host"]).ok_or_else(|| unclear("X-Forwarded-Host"))?;
+        let named = named.map(Authority::try_from).transpose().map_err(|_| unclear("X-Forwarded-Host"))?;
+        // A proxy that passes `Host` on may pass on a forged `X-Forwarded-Host` too.
+        let application =
+            |host: &Authority| routes.policy.locate(host, client.tls, uri.path()).ok().map(|target| target.url);
+        if named.as_ref().is_some_and(|named| application(authority).is_some_and(|url| application(named) != Some(url)))
+        {
+            return Err(Code::BadRequest.because("Host and X-Forwarded-Host name different applications"));
+        }
+        let redirects = field(head.uri.query().unwrap_or_default(), "redirect").is_some();
+        Ok(Some(Self { authority: named.unwrap_or_else(|| authority.clone()), uri, method, redirects }))
+    }
+
+    /// `exchange` is for the request that is asked about.
+    pub async fn answer(self, exchange: &mut Exchange<'_>) -> Result<Page, Refusal> {
+        if !exchange.target.path.is_plainly(self.uri.path()) {
+            return Err(Code::AmbiguousPath
+                .because("the other proxy passes the path on as it came, and it is not in normal form"));
+        }
+        if self.method.is_none()
+            && exchange.target.application.resources.iter().any(|resource| resource.depends_on_method())
+        {
+            return Err(Code::BadRequest.because("the proxy did not send X-Forwarded-Method"));
+        }
+        (exchange.head.method, exchange.head.uri) = (self.method.unwrap_or(Method::GET), self.uri);
+        let matched =
+            exchange.target.resource(&exchange.head.method).inspect_err(|refusal| exchange.audit_denial(refusal))?;
+        let permit = match authorize(exchange, &matched).await? {
+            Verdict::Permitted(permit) => permit,
+            Verdict::SignIn(contract) if contract.is_basic() || !is_navigation(&exchange.head.headers) => {
+                return sign_in::unauthorized(exchange, &matched, contract);
+            }
+            Verdict::SignIn(contract) => {
+                let login_url = sign_in::login_url(exchange, &contract.name, &exchange.path_and_query());
+                let mut page = redirect(StatusCode::SEE_OTHER, &login_url)?;
+                if !self.redirects {
+                    let location = page.headers_mut().remove(LOCATION);
+                    page = sign_in::name_login_url(exchange, &login_url);
+                    page.headers_mut().extend(location.map(|location| (LOCATION, location)));
+                }
+                return Ok(page);
+            }
+        };
+        // We cannot take these out of the request, as we would if it passed through us.
+        if permit.depends_on_method
+            && exchange.head.headers.keys().any(|name| scrub::overrides_method(&scrub::loose(name.as_ref())))
+        {
+            return Err(Code::BadRequest.because("the request tries to override its method"));
+        }
+        for value in exchange.head.headers.get_all(DESTINATION) {
+            destination::authorize_unmapped(exchange, &permit, value)?;
+        }
+        let identity =
+            permit.visitor().map(|visitor| exchange.app.injection.identity(exchange, visitor)).transpose()?;
+        let mut page = json(&serde_json::json!({ "decision": "allow" }));
+        // Only for an application that is declared to be behind another proxy, whose operator keeps browsers from this route.
+        let may_tell_secrets = exchange.app.forward_auth;
+        let injected = identity.iter().flat_map(|identity| &identity.headers);
+        page.headers_mut().extend(injected.filter(|(_, value)| may_tell_secrets || !value.is_sensitive()).cloned());
+        if may_tell_secrets {
+            let cookies = scrub::cookie_header(exchange, identity.as_deref());
+            page.headers_mut().insert(COOKIE, cookies.unwrap_or(HeaderValue::from_static("")));
+        }
+        Ok(page)
+    }
+}
+
+/// The one value that all these headers have, if any has one. The outer `None` means that they disagree: the proxy
+/// set one, and a client another.
+fn agreed<'a>(headers: &'a HeaderMap, names: &[&str]) -> Option<Option<&'a [u8]>> {
+    let mut values = names.iter().flat_map(|&name| headers.get_all(name)).map(HeaderValue::as_bytes);
+    let first = values.next();
+    values.all(|value| Some(value) == first).then_some(first)
+}

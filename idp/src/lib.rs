@@ -1,0 +1,114 @@
+//! The identity provider: the login form, the portal of a user's applications, and sign-out.
+
+mod login;
+mod logout;
+mod portal;
+mod visit;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::DefaultBodyLimit;
+use axum::routing::get;
+use http::header::{ACCEPT, ACCEPT_LANGUAGE, STRICT_TRANSPORT_SECURITY};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
+use portcullis_accounts::{Accounts, Site};
+use portcullis_common::{Client, Code, Refusal};
+use portcullis_config::{Config, PublicUrl};
+use portcullis_pages::{Pages, Way, redirect};
+use portcullis_policy::Policy;
+use tower_service::Service;
+
+use crate::visit::Failure;
+
+const MAX_FORM: usize = 16 << 10;
+
+/// The identity provider under one revision of the configuration.
+pub struct Idp {
+    shared: Arc<Shared>,
+    router: Router,
+}
+
+struct Shared {
+    url: PublicUrl,
+    site: Site,
+    accounts: Arc<Accounts>,
+    policy: Arc<Policy>,
+    pages: Arc<Pages>,
+    /// By application.
+    listings: HashMap<Arc<str>, portal::Listing>,
+    form_timeout: std::time::Duration,
+}
+
+impl Idp {
+    /// `None` if the configuration has no `[idp]`.
+    pub fn new(config: &Config, accounts: Arc<Accounts>, policy: Arc<Policy>, pages: Arc<Pages>) -> Option<Self> {
+        let url = config.idp.as_ref()?.url.get_ref().clone();
+        let listings =
+            config.apps.iter().map(|(name, app)| (name.get_ref().0.clone(), portal::Listing::new(name.get_ref(), app)));
+        let form_timeout = config.limits.header_timeout.0;
+        let shared = Arc::new(Shared {
+            site: Site::new(&url),
+            listings: listings.collect(),
+            url,
+            accounts,
+            policy,
+            pages,
+            form_timeout,
+        });
+        let at = |path: &str| format!("{}{path}", shared.url.prefix);
+        let router = Router::new()
+            .route(&at("/"), get(portal::show))
+            .route(&at("/login"), get(login::show).post(login::submit))
+            .route(&at("/logout"), get(logout::show).post(logout::submit))
+            .method_not_allowed_fallback(async || Failure::from(Code::MethodNotAllowed))
+            .fallback(async || Failure::from(Code::NotFound))
+            .layer(DefaultBodyLimit::max(MAX_FORM))
+            .with_state(shared.clone());
+        Some(Self { shared, router })
+    }
+
+    pub async fn handle(&self, request: Request<Body>, client: Client) -> Response<Body> {
+        let Shared { url, pages, .. } = &*self.shared;
+        let preferences =
+            [ACCEPT, ACCEPT_LANGUAGE].map(|name| Some((name.clone(), request.headers().get(name)?.clone())));
+        let mut response = self.route(request, &client).await.unwrap_or_else(|refusal| {
+            pages
+                .refuse(refusal, &client, &HeaderMap::from_iter(preferences.into_iter().flatten()), Way::default())
+                .map(Body::from)
+        });
+        if url.https && client.tls {
+            response.headers_mut().insert(STRICT_TRANSPORT_SECURITY, HeaderValue::from_static("max-age=15552000"));
+        }
+        response
+    }
+
+    async fn route(&self, mut request: Request<Body>, client: &Client) -> Result<Response<Body>, Refusal> {
+        let url = &self.shared.url;
+        let lacks_slash = request.uri().path() == url.prefix;
+        if lacks_slash || (url.https && !client.tls) {
+            // A redirect would have the browser send the password a second time, as if nothing had happened.
+            if !request.method().is_safe() {
+                return Err(
+                    Code::TlsRequired.because("a form arrived without TLS; is the balancer in `trusted_proxies`?")
+                );
+            }
+            let target =
+                request.uri().path_and_query().map(|target| target.as_str()).filter(|target| target.starts_with('/'));
+            let location = target
+                .filter(|_| !lacks_slash)
+                .map_or_else(|| url.join("/"), |target| format!("{}{target}", url.origin));
+            return Ok(redirect(StatusCode::PERMANENT_REDIRECT, &location)?.map(Body::from));
+        }
+        // Made now, so that the handler's copy has the same one.
+        client.request_id();
+        request.extensions_mut().insert(client.clone());
+        let Ok(mut response) = self.router.clone().call(request).await;
+        match response.extensions_mut().remove::<Failure>() {
+            Some(Failure(refusal)) => Err(refusal),
+            None => Ok(response),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The pages that people see, for the identity provider and the gateway alike. Each is whole in one response.
+
+mod answers;
+mod catalogue;
+mod theme;
+
+use bytes::Bytes;
+use http::header::{CONTENT_LANGUAGE, CONTENT_SECURITY_POLICY, CONTENT_TYPE, VARY};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use minijinja::value::{Serde, merge_maps};
+use minijinja::{Value, context};
+use portcullis_config::{Config, ConfigError};
+use serde::Serialize;
+
+pub use crate::answers::{Problem, Refused, Way, json, redirect};
+
+pub type Page = Response<Bytes>;
+
+pub struct Pages {
+    theme: theme::Theme,
+    catalogues: catalogue::Catalogues,
+}
+
+impl Pages {
+    pub fn new(config: &Config) -> Result<Self, ConfigError> {
+        let pages = Self { theme: theme::Theme::new(config)?, catalogues: catalogue::Catalogues::new(config)? };
+        pages.theme.try_out(config, &pages.catalogues.choose(&HeaderMap::new()).text)?;
+        Ok(pages)
+    }
+
+    /// Fills `template` with `values`, in the language that the `request` headers prefer.
+    pub fn render(&self, template: &str, request: &HeaderMap, values: impl Serialize) -> Page {
+        let language = self.catalogues.choose(request);
+        let common = context! { t => language.text.clone(), language => language.tag.to_str().unwrap_or_default() };
+        let values = merge_maps([Value::from(Serde(values)), common]);
+        let (status, html) = match self.theme.render(template, values) {
+            Ok(html) => (StatusCode::OK, html),
+            Err(error) => {
+                tracing::error!(template, "cannot render a page: {error}");
+                (StatusCode::INTERNAL_SERVER_ERROR, "internal_error: this page's template failed".to_owned())
+            }
+        };
+        let mut page = answers::response(status, html.into());
+        page.headers_mut().extend([
+            (CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8")),
+            (CONTENT_LANGUAGE, language.tag.clone()),
+            (CONTENT_SECURITY_POLICY, self.theme.content_security_policy.clone()),
+            (VARY, HeaderValue::from_static("Accept-Language")),
+        ]);
+        page
+    }
+}

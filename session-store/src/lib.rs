@@ -1,0 +1,89 @@
+//! Short-lived state: sessions, take-once records and counters. Everything is found by a hash, never by a secret.
+
+mod embedded;
+mod saved;
+mod session;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use portcullis_common::{Code, Digest, Refusal, Time};
+
+pub use crate::embedded::Embedded;
+pub use crate::saved::SavedError;
+pub use crate::session::{Login, Session};
+
+/// What every node of an installation shares. All but `known` may do I/O, and so may fail.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// The session, if this node holds it in memory. The request path needs no more than this.
+    fn known(&self, key: &Digest) -> Option<Arc<Session>>;
+
+    /// The session, wherever it is held.
+    async fn find(&self, key: &Digest) -> Result<Option<Arc<Session>>, StoreError>;
+
+    /// Adds a session, ending any other with its key. A full store refuses; it never evicts.
+    async fn insert(&self, session: Arc<Session>) -> Result<(), StoreError>;
+
+    /// Notes that the session was used to sign in at `site`, so that logout can visit it.
+    async fn join(&self, session: &Session, site: &str) -> Result<(), StoreError>;
+
+    /// Ends a session. Whether it was live until now.
+    async fn end(&self, key: &Digest) -> Result<bool, StoreError>;
+
+    /// Ends all of a user's sessions, and counts them.
+    async fn end_user(&self, user_id: &str) -> Result<usize, StoreError>;
+
+    /// Keeps `value` for one `take`.
+    async fn put(&self, key: Digest, value: Vec<u8>, expires: Time, room: Room) -> Result<(), StoreError>;
+
+    /// Removes a record. Of any number of callers, at most one gets it.
+    async fn take(&self, key: &Digest, now: Time) -> Result<Option<Vec<u8>>, StoreError>;
+
+    /// Adds to a counter and returns its new state. A counter starts at zero and lasts for `window` from its first rise.
+    async fn count(
+        &self,
+        key: CounterKey,
+        by: i32,
+        window: Duration,
+        now: Time,
+        room: Room,
+    ) -> Result<Count, StoreError>;
+
+    /// Removes all the counters of one subject.
+    async fn forget_counts(&self, subject: &Digest) -> Result<(), StoreError>;
+}
+
+/// Whose allowance an entry comes out of, so that strangers cannot use up the room of those who have signed in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Room {
+    Strangers,
+    Users,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CounterKey {
+    pub subject: Digest,
+    pub aspect: Digest,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Count {
+    pub value: u32,
+    pub expires: Time,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    #[error("the session store has no room for more {0}")]
+    Full(&'static str),
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Full(_) => Code::Busy.because(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! One sign-in, and how long it has lasted.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::Duration;
+
+use portcullis_common::clock::{SharedTime, millis};
+use portcullis_common::{Digest, Time, User};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+
+/// Use is noted no more finely than this, so that cores serving one session seldom write to it.
+const TOUCH_EVERY: Duration = Duration::from_millis(100);
+/// A logout visits each site by a redirect, and browsers give up after twenty.
+const MAX_SITES: usize = 16;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Session {
+    pub key: Digest,
+    pub login: Login,
+    /// When the user's source last vouched for them.
+    pub confirmed: SharedTime,
+    /// While the source is away: when to ask it again.
+    #[serde(skip)]
+    pub postponed: SharedTime,
+    user: RwLock<Arc<User>>,
+    last_used: SharedTime,
+    /// In milliseconds. A pause that was too long for a contract stays so, however the session is used afterwards.
+    longest_pause: AtomicU64,
+    sites: Mutex<Vec<Box<str>>>,
+    #[serde(skip)]
+    ended: AtomicBool,
+    #[serde(skip)]
+    ending: Notify,
+}
+
+/// What was proved, and the longest that any contract will accept it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Login {
+    pub time: Time,
+    pub level: u8,
+    /// Whether the session is found by Basic credentials rather than by a cookie.
+    pub basic: bool,
+    pub idle_timeout: Duration,
+    pub lifetime: Duration,
+    /// Present only where an application's configuration asks to replay the password.
+    pub sealed_password: Option<Box<str>>,
+}
+
+impl Session {
+    pub fn new(key: Digest, user: Arc<User>, login: Login) -> Self {
+        Self {
+            key,
+            confirmed: SharedTime::new(login.time),
+            postponed: SharedTime::default(),
+            user: RwLock::new(user),
+            last_used: SharedTime::new(login.time),
+            longest_pause: AtomicU64::new(0),
+            sites: Mutex::default(),
+            ended: AtomicBool::new(false),
+            ending: Notify::new(),
+            login,
+        }
+    }
+
+    pub fn user(&self) -> Arc<User> {
+        self.user.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Takes in what the user's source says now.
+    pub fn confirm(&self, user: User, now: Time) {
+        let mut current = self.user.write().unwrap_or_else(PoisonError::into_inner);
+        // An unchanged user keeps the decisions that are remembered for them.
+        if **current != user {
+            *current = Arc::new(user);
+        }
+        self.confirmed.set(now);
+    }
+
+    /// When the session stops meeting these time-outs, unless it is used before then.
+    pub fn lapses(&self, idle_timeout: Duration, lifetime: Duration) -> Time {
+        // Read before the pause: `touch` writes them the other way round, so a pause that just ended is never missed.
+        let last_used = self.last_used.get();
+        if self.ended.load(Ordering::Acquire) || self.longest_pause.load(Ordering::Acquire) >= millis(idle_timeout) {
+            return Time(0);
+        }
+        (last_used + idle_timeout).min(self.login.time + lifetime)
+    }
+
+    pub fn is_live(&self, now: Time) -> bool {
+        now < self.lapses(self.login.idle_timeout, self.login.lifetime)
+    }
+
+    /// Restarts the idle timer.
+    pub fn touch(&self, now: Time) {
+        let pause = now.since(self.last_used.get());
+        if pause >= TOUCH_EVERY {
+            self.longest_pause.fetch_max(millis(pause), Ordering::AcqRel);
+            self.last_used.raise(now);
+        }
+    }
+
+    /// The URLs of the applications that this session signed in to, the latest last.
+    pub fn sites(&self) -> Vec<Box<str>> {
+        self.sites.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Completes once the session has been ended.
+    pub async fn ended(&self) {
+        // Created first, so that an end between the check and the wait is not missed.
+        let ending = self.ending.notified();
+        if !self.ended.load(Ordering::SeqCst) {
+            ending.await;
+        }
+    }
+
+    pub(crate) fn join(&self, site: &str) {
+        let mut sites = self.sites.lock().unwrap_or_else(PoisonError::into_inner);
+        sites.retain(|known| &**known != site);
+        if sites.len() == MAX_SITES {
+            sites.remove(0);
+        }
+        sites.reserve_exact(1);
+        sites.push(site.into());
+    }
+
+    pub(crate) fn end(&self) {
+        self.ended.store(true, Ordering::SeqCst);
+        self.ending.notify_waiters();
+    }
+
+    pub(crate) fn user_mut(&mut self) -> &mut User {
+        Arc::make_mut(self.user.get_mut().unwrap_or_else(PoisonError::into_inner))
+    }
+}

@@ -1,0 +1,94 @@
+//! The command line.
+
+mod audit;
+mod check;
+mod explain;
+mod init;
+mod output;
+pub(crate) mod serve;
+mod user;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use portcullis_config::ConfigError;
+
+pub(crate) use self::output::say;
+use crate::control::{self, Order};
+use crate::demo;
+
+/// A web access manager: an identity provider and a gateway in one program.
+#[derive(Parser)]
+#[command(name = "portcullis", version)]
+struct Arguments {
+    /// The configuration file [default: portcullis.toml]
+    #[arg(long, short, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run everything on loopback, with sample users and applications
+    Demo(demo::Arguments),
+    /// Write a commented starting configuration
+    Init,
+    /// Validate the configuration
+    Check(check::Arguments),
+    /// Run the roles whose tables the file has; SIGHUP reloads, SIGTERM drains
+    Serve(serve::Arguments),
+    /// Have the running node read its configuration again, and say whether it could
+    Reload,
+    /// Show whether a user may reach a URL, and why
+    Explain(explain::Arguments),
+    /// Manage local users
+    #[command(subcommand)]
+    User(user::Command),
+    /// Read the audit trail
+    #[command(subcommand)]
+    Audit(audit::Command),
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let log = crate::logging::start();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let result = runtime.map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(run(arguments));
+        runtime.shutdown_background();
+        result
+    });
+    drop(log);
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", describe(&error));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// An error as a terminal shows it.
+pub(crate) fn describe(error: &anyhow::Error) -> String {
+    match error.downcast_ref::<ConfigError>() {
+        Some(error) => format!("{error:#}"),
+        None => portcullis_common::refusal::with_causes(error.as_ref()),
+    }
+}
+
+async fn run(Arguments { config: chosen, command }: Arguments) -> Result<()> {
+    let config = chosen.as_deref().unwrap_or(Path::new("portcullis.toml"));
+    match command {
+        Command::Demo(arguments) => demo::run(chosen.as_deref(), arguments).await,
+        Command::Init => init::run(config),
+        Command::Check(arguments) => check::run(config, arguments).await,
+        Command::Serve(arguments) => serve::run(config, arguments).await,
+        Command::Reload => control::give(config, Order::Reload).await.map(|_| say("Reloaded.")),
+        Command::Explain(arguments) => explain::run(config, arguments).await,
+        Command::User(command) => user::run(config, command).await,
+        Command::Audit(command) => audit::run(config, command).await,
+    }
+}

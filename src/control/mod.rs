@@ -1,0 +1,108 @@
+//! How a command gets its work done: by the running node, through its control socket, or else by opening `data_dir` itself.
+
+mod explain;
+mod socket;
+
+use std::net::IpAddr;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use portcullis_accounts::UserChange;
+use portcullis_common::{Clock, Metrics, Time};
+use portcullis_config::Config;
+use portcullis_gateway::Meters;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use self::socket::{bind, serve, unbind};
+use crate::node::{Core, DataDir, Ground, Plan};
+
+/// How long a command waits for another one, or for a node that is starting or stopping.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    AddUser { name: String, change: UserChange },
+    ChangeUser { name: String, change: UserChange },
+    RemoveUser { name: String },
+    FreeName { name: String },
+    Unlock { name: String },
+    ListUsers { after: String, limit: u16 },
+    ListEvents { user: Option<String>, limit: u16 },
+    Explain { user: String, method: String, url: String, address: IpAddr, time: Option<Time> },
+    Reload,
+}
+
+/// Carries out `order` for the installation that the file at `config_path` describes.
+pub async fn give(config_path: &Path, order: Order) -> Result<Value> {
+    let data_dir = Config::load(config_path)?.data_dir();
+    let deadline = tokio::time::Instant::now() + PATIENCE;
+    while tokio::time::Instant::now() < deadline {
+        if let Some(node) = socket::connect(&data_dir).await? {
+            return socket::ask(node, &order).await;
+        }
+        ensure!(!matches!(order, Order::Reload), "no node is running on {}", data_dir.display());
+        let is_anothers =
+            data_dir.metadata().is_ok_and(|folder| folder.uid() != 0) && rustix::process::geteuid().is_root();
+        ensure!(
+            !is_anothers,
+            "run this as the owner of {}, or the node could not open what it writes",
+            data_dir.display()
+        );
+        if let Some(data_dir) = DataDir::try_lock(&data_dir)? {
+            return without_node(config_path, data_dir, order).await;
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    bail!("another process holds {} and does not answer", data_dir.display())
+}
+
+async fn without_node(config_path: &Path, data_dir: DataDir, order: Order) -> Result<Value> {
+    let metrics = Arc::new(Metrics::default());
+    let Plan { secret, workers, settings, routes, .. } = Plan::new(config_path, &Meters::new(&metrics), None)?;
+    let ground = Ground { data_dir, clock: Clock::default(), metrics, runtime: tokio::runtime::Handle::current() };
+    let core = Core::open(ground, secret, workers, settings, routes).await?;
+    let result = carry_out(&core, order).await;
+    core.close().await;
+    result
+}
+
+pub async fn carry_out(core: &Core, order: Order) -> Result<Value> {
+    let (accounts, database) = (&core.accounts, &core.accounts.services.database);
+    Ok(match order {
+        Order::AddUser { name, change } => json!({ "warnings": accounts.add_user(&name, change).await? }),
+        Order::ChangeUser { name, change } => json!(accounts.change_user(&name, change).await?),
+        Order::RemoveUser { name } => json!(accounts.remove_user(&name).await?),
+        Order::FreeName { name } => json!(accounts.free_name(&name).await?),
+        Order::Unlock { name } => json!(accounts.unlock(&name).await?),
+        Order::ListUsers { after, limit } => (database.users_after(&after, limit).await?.into_iter())
+            .map(|user| {
+                let (id, created, removed) = (format!("local:{}", user.id), date(user.created), user.removed.map(date));
+                json!({ "name": user.name, "id": id, "email": user.email, "groups": user.groups, "created": created, "removed": removed })
+            })
+            .collect(),
+        Order::ListEvents { user, limit } => {
+            accounts.services.audit.ship(database).await?;
+            let mut events = Vec::new();
+            for event in database.latest_events(user.as_deref(), limit).await? {
+                let mut value = json!(event);
+                value.as_object_mut().map(|fields| fields.insert("time".into(), date(event.time).into()));
+                events.push(value);
+            }
+            events.into()
+        }
+        Order::Explain { user, method, url, address, time } => {
+            let time = time.unwrap_or_else(|| accounts.services.clock.now());
+            json!(explain::explain(core, &user, &method, &url, address, time).await?)
+        }
+        Order::Reload => bail!("only a running node can reload"),
+    })
+}
+
+fn date(time: Time) -> String {
+    format!("{:.3}", jiff::Timestamp::from_millisecond(time.signed()).unwrap_or_default())
+}

@@ -1,0 +1,62 @@
+//! `data_dir`: the only place that is written, by one process at a time.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use portcullis_common::{Secret, Token, files};
+
+pub struct DataDir {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl DataDir {
+    /// Creates the folder if need be. `None` if another process has it.
+    pub fn try_lock(path: &Path) -> Result<Option<Self>> {
+        let lock = || -> io::Result<Option<File>> {
+            files::create_private_dir(path)?;
+            let file = files::private().create(true).truncate(false).open(path.join("lock"))?;
+            match file.try_lock() {
+                Ok(()) => Ok(Some(file)),
+                Err(TryLockError::WouldBlock) => Ok(None),
+                Err(TryLockError::Error(error)) => Err(error),
+            }
+        };
+        let lock =
+            lock().with_context(|| format!("cannot write to {}; check `data_dir` and its owner", path.display()))?;
+        Ok(lock.map(|lock| Self { path: path.into(), _lock: lock }))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.path.join("portcullis.db")
+    }
+
+    pub fn spool(&self) -> PathBuf {
+        self.path.join("spool")
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.path.join("sessions")
+    }
+
+    /// The installation's secret where the configuration gives none: made on first use, and then kept here.
+    pub fn secret(&self) -> Result<Secret> {
+        let path = self.path.join("secret");
+        let secret = match files::read_text(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let secret = Token::random().encode();
+                files::write_atomically(&path, |file| writeln!(file, "{secret}")).map(|()| secret)
+            }
+            read => read,
+        };
+        let secret = Secret::from(secret.with_context(|| format!("cannot use {}", path.display()))?.trim());
+        anyhow::ensure!(secret.expose().len() >= super::plan::MIN_SECRET, "{} is damaged; restore it", path.display());
+        Ok(secret)
+    }
+}

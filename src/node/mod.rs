@@ -1,0 +1,173 @@
+//! A running node: its start, its reloads and its stop.
+
+mod chores;
+mod core;
+mod data_dir;
+mod plan;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use portcullis_common::audit::{Event, Kind};
+use portcullis_common::metrics::{Counter, Family};
+use portcullis_common::{Clock, Metrics};
+use portcullis_config::Config;
+use portcullis_gateway::Meters;
+use portcullis_idp::Idp;
+use portcullis_pages::Pages;
+use tokio::sync::Mutex;
+use tokio::task::AbortHandle;
+
+pub(crate) use self::core::{Core, Ground};
+pub(crate) use self::data_dir::DataDir;
+pub(crate) use self::plan::Plan;
+pub use crate::server::Role;
+use crate::server::{Certificates, Listeners, Revision, Server, Threads};
+use crate::{control, logging};
+
+/// How long a start waits for a command, or a node that is stopping, to let go of `data_dir`.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub struct Options {
+    /// The roles to run; all that the file has if this is empty.
+    pub only: Vec<Role>,
+    pub clock: Clock,
+}
+
+/// Accepts connections on the runtime that started it, and serves them on threads of its own.
+pub struct Node {
+    pub(crate) running: Arc<Running>,
+    threads: Threads,
+    control: AbortHandle,
+}
+
+pub(crate) struct Running {
+    pub core: Core,
+    pub server: Arc<Server>,
+    config_path: PathBuf,
+    only: Vec<Role>,
+    meters: Meters,
+    reloads: Family<Counter>,
+    /// Held for the whole of a reload.
+    listeners: Mutex<Listeners>,
+}
+
+impl Node {
+    pub async fn start(config_path: &Path, options: Options) -> Result<Self> {
+        let metrics = Arc::new(Metrics::default());
+        let meters = Meters::new(&metrics);
+        let Plan { config, secret, workers, pages, routes, settings, certificates } =
+            Plan::new(config_path, &meters, None)?;
+        logging::configure(&config.log);
+        let data_dir = lock(&config.data_dir()).await?;
+        let mut listeners = Listeners::default();
+        let bound = listeners.bind(&config, &options.only)?;
+
+        let threads = Threads::start(workers).context("cannot start threads")?;
+        let ground =
+            Ground { data_dir, clock: options.clock.clone(), metrics: metrics.clone(), runtime: threads.services() };
+        let core = Core::open(ground, secret, workers, settings, routes).await?;
+        let socket = control::bind(core.data_dir.path()).context("cannot create the control socket")?;
+        let first = revision(&core, config, pages, certificates);
+        let server = Server::new(first, &core, &threads).context("cannot set up TLS")?;
+        // Last of all that can fail, because the file is gone once it has been read.
+        core.sessions.load(&core.data_dir.sessions())?;
+
+        listeners.activate(bound, &server);
+        let reloads = metrics.counters("reloads", "Reloads of the configuration, by result");
+        let (config_path, listeners) = (config_path.to_owned(), Mutex::new(listeners));
+        let running = Arc::new(Running { core, server, config_path, only: options.only, meters, reloads, listeners });
+        chores::start(&running, &threads);
+        let control = tokio::spawn(control::serve(socket, running.clone())).abort_handle();
+        tracing::info!(release = portcullis_common::RELEASE, workers, "ready");
+        Ok(Self { running, threads, control })
+    }
+
+    /// Reads the configuration again. If anything is wrong with it, the old one goes on running.
+    pub async fn reload(&self) -> Result<()> {
+        self.running.reload().await
+    }
+
+    /// Stops accepting, lets requests in flight finish, and saves the sessions.
+    pub async fn stop(self) -> Result<()> {
+        let Self { running, threads, control } = self;
+        tracing::info!("draining");
+        control.abort();
+        running.server.drain(&mut *running.listeners.lock().await).await;
+        // No request may run after the sessions are saved: a logout that it made would be undone.
+        threads.stop().await;
+        let core = &running.core;
+        let saved = core.sessions.save(&core.data_dir.sessions(), core.accounts.services.clock.now());
+        core.close().await;
+        control::unbind(core.data_dir.path());
+        // The last holder of `data_dir` is the control task.
+        while !control.is_finished() {
+            tokio::task::yield_now().await;
+        }
+        tracing::info!("stopped");
+        saved.context("cannot save the sessions, so people will have to sign in again")
+    }
+}
+
+impl Running {
+    pub async fn reload(self: &Arc<Self>) -> Result<()> {
+        let result = self.try_reload().await;
+        let services = &self.core.accounts.services;
+        let event = Event::new(Kind::Reload, services.clock.now());
+        match &result {
+            Ok(()) => {
+                tracing::info!("reloaded the configuration");
+                services.audit.record(&event);
+            }
+            Err(error) => {
+                tracing::error!("the old configuration goes on running: {error}");
+                services
+                    .audit
+                    .record(&Event { code: Some("bad_configuration".into()), ..event.detail(&error.to_string()) });
+            }
+        }
+        self.reloads.with(&[("result", if result.is_ok() { "success" } else { "failure" })]).inc();
+        result
+    }
+
+    async fn try_reload(self: &Arc<Self>) -> Result<()> {
+        let mut listeners = self.listeners.lock().await;
+        let (running, core) = (self.clone(), &self.core);
+        let planning =
+            tokio::task::spawn_blocking(move || Plan::new(&running.config_path, &running.meters, Some(&running.core)));
+        let Plan { config, secret, workers, pages, routes, settings, certificates } = planning.await??;
+        ensure!(config.data_dir() == core.data_dir.path(), "a change of `data_dir` needs a restart");
+        ensure!(secret == core.secret, "a change of `secret` needs a restart");
+        ensure!(workers == core.workers, "a change of `gateway.workers` needs a restart");
+        let bound = listeners.bind(&config, &self.only)?;
+
+        logging::configure(&config.log);
+        core.accounts.configure(settings);
+        core.gateway.configure(routes);
+        self.server.configure(revision(core, config, pages, certificates));
+        listeners.activate(bound, &self.server);
+        Ok(())
+    }
+}
+
+/// For a `core` whose gateway has the routes of `config`.
+fn revision(core: &Core, config: Arc<Config>, pages: Arc<Pages>, certificates: Certificates) -> Revision {
+    core.sessions.set_max_sessions(config.limits.sessions);
+    let policy = core.gateway.routes().policy.clone();
+    let idp = Idp::new(&config, core.accounts.clone(), policy.clone(), pages.clone());
+    Revision::new(config, policy, pages, idp, certificates)
+}
+
+async fn lock(path: &Path) -> Result<DataDir> {
+    let deadline = tokio::time::Instant::now() + LOCK_PATIENCE;
+    while tokio::time::Instant::now() < deadline {
+        if let Some(data_dir) = DataDir::try_lock(path)? {
+            return Ok(data_dir);
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    bail!("another node is using {}; stop it, or give this one a `data_dir` of its own", path.display())
+}

@@ -1,0 +1,60 @@
+//! A configuration with everything that it names read, compiled and checked. If a plan can be made, it can be run.
+
+use std::num::NonZero;
+use std::path::Path;
+use std::sync::Arc;
+
+use portcullis_accounts::Settings;
+use portcullis_common::Secret;
+use portcullis_config::{Config, ConfigError};
+use portcullis_gateway::{Meters, Routes};
+use portcullis_pages::Pages;
+use portcullis_policy::Policy;
+
+use super::Core;
+use crate::server::Certificates;
+
+pub const MIN_SECRET: usize = 32;
+
+pub struct Plan {
+    pub config: Arc<Config>,
+    pub secret: Option<Secret>,
+    pub workers: usize,
+    pub pages: Arc<Pages>,
+    pub routes: Routes,
+    pub settings: Settings,
+    pub certificates: Certificates,
+}
+
+impl Plan {
+    /// Writes nothing and connects to nothing. What is unchanged from the `running` node is shared with it.
+    pub fn new(path: &Path, meters: &Meters, running: Option<&Core>) -> Result<Self, ConfigError> {
+        let config = Config::load(path)?;
+        let secret = config.secret.as_ref().map(|source| match config.reveal(source)? {
+            secret if secret.expose().len() >= MIN_SECRET => Ok(secret),
+            _ => Err(config.error(
+                source,
+                "the secret is shorter than 32 characters",
+                "make one with `openssl rand -hex 32`",
+            )),
+        });
+        let cores = || {
+            running.map_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get), |core| core.workers)
+        };
+        let workers =
+            config.gateway.as_ref().and_then(|gateway| gateway.workers).map_or_else(cores, |n| n.get().into());
+        let (policy, pages) = (Arc::new(Policy::new(&config)?), Arc::new(Pages::new(&config)?));
+        let previous = running.map(|core| core.gateway.routes());
+        let routes = Routes::new(&config, policy, pages.clone(), meters, workers, previous.as_deref())?;
+        let previous = running.map(|core| core.accounts.settings());
+        Ok(Self {
+            secret: secret.transpose()?,
+            settings: Settings::new(&config, routes.replays_password(), previous.as_deref())?,
+            certificates: Certificates::load(&config)?,
+            config: Arc::new(config),
+            workers,
+            pages,
+            routes,
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! The server's certificates: chosen by SNI, and taken up again when their files change.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use arc_swap::ArcSwap;
+use portcullis_common::tls;
+use portcullis_config::{Config, ConfigError};
+use rustls::ServerConfig;
+use rustls::client::verify_server_name;
+use rustls::crypto::aws_lc_rs::Ticketer;
+use rustls::pki_types::ServerName;
+use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use tokio_rustls::TlsAcceptor;
+
+#[derive(Clone, Debug)]
+pub struct Certificates {
+    keys: Vec<Arc<CertifiedKey>>,
+    /// When each file had last been changed, before it was read.
+    stamps: Vec<Option<SystemTime>>,
+}
+
+#[derive(Debug)]
+pub struct Chooser(ArcSwap<Certificates>);
+
+impl Certificates {
+    pub fn load(config: &Config) -> Result<Self, ConfigError> {
+        let stamps = stamps(config);
+        Ok(Self {
+            keys: config.tls.certificates.iter().map(|files| config.identity(files)).collect::<Result<_, _>>()?,
+            stamps,
+        })
+    }
+}
+
+impl Chooser {
+    pub fn new(certificates: Certificates) -> Self {
+        Self(ArcSwap::from_pointee(certificates))
+    }
+
+    pub fn acceptor(self: &Arc<Self>) -> Result<TlsAcceptor, rustls::Error> {
+        let builder = ServerConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions()?;
+        let mut config = builder.with_no_client_auth().with_cert_resolver(self.clone());
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        config.ticketer = Ticketer::new()?;
+        Ok(Arc::new(config).into())
+    }
+
+    pub fn replace(&self, certificates: Certificates) {
+        self.0.store(Arc::new(certificates));
+    }
+
+    /// Files that do not fit together, as when only one of a pair has been written yet, leave the old ones in use.
+    pub fn renew(&self, config: &Config) {
+        let (current, stamps) = (self.0.load_full(), stamps(config));
+        if stamps == current.stamps {
+            return;
+        }
+        let renewed = Certificates::load(config).inspect(|_| tracing::info!("took up changed certificates"));
+        let renewed = renewed.unwrap_or_else(|error| {
+            tracing::warn!("the old certificates stay in use: {error}");
+            Certificates { keys: current.keys.clone(), stamps }
+        });
+        // Unless a reload has replaced them meanwhile.
+        self.0.compare_and_swap(&current, Arc::new(renewed));
+    }
+}
+
+impl ResolvesServerCert for Chooser {
+    /// The first that has the name and whose key the client can use; failing that, the first of all.
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let certificates = self.0.load();
+        let name = hello.server_name().and_then(|name| ServerName::try_from(name).ok());
+        let fits = |key: &&Arc<CertifiedKey>| {
+            let parsed = key.cert.first().and_then(|certificate| ParsedCertificate::try_from(certificate).ok());
+            parsed.zip(name.as_ref()).is_some_and(|(certificate, name)| verify_server_name(&certificate, name).is_ok())
+                && key.key.choose_scheme(hello.signature_schemes()).is_some()
+        };
+        match certificates.keys.as_slice() {
+            [only] => Some(only.clone()),
+            keys => keys.iter().find(fits).or(keys.first()).cloned(),
+        }
+    }
+}
+
+fn stamps(config: &Config) -> Vec<Option<SystemTime>> {
+    let files = config.tls.certificates.iter().flat_map(|files| [&files.certificate, &files.key]);
+    files.map(|name| config.path(name).metadata().and_then(|file| file.modified()).ok()).collect()
+}

@@ -1,0 +1,186 @@
+//! The listening sockets, which a reload keeps, adds to and takes from, and the admission of connections.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use arc_swap::ArcSwap;
+use portcullis_config::{Config, Listen};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use socket2::{Domain, Socket, Type};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Server;
+use super::connection::{self, Admitted};
+
+const BACKLOG: i32 = 4_096;
+const MAX_MONITORS: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Role {
+    Idp,
+    Gateway,
+}
+
+/// What one address serves.
+#[derive(Clone, Copy, Debug)]
+pub struct Door {
+    pub listen: Listen,
+    pub idp: bool,
+    pub gateway: bool,
+    pub monitoring: bool,
+}
+
+#[derive(Default)]
+pub struct Listeners(BTreeMap<SocketAddr, Listener>);
+
+struct Listener {
+    /// Shared with the listener's connections, which follow a reload too.
+    door: Arc<ArcSwap<Door>>,
+    _accepting: AbortOnDropHandle<()>,
+}
+
+/// The doors of a configuration, each with its socket if that is new.
+pub struct Bound(Vec<(Door, Option<TcpListener>)>);
+
+impl Listeners {
+    /// Opens the sockets that `config` adds. Nothing changes until `activate`.
+    pub fn bind(&self, config: &Config, only: &[Role]) -> Result<Bound> {
+        let runs = |role| only.is_empty() || only.contains(&role);
+        ensure!(config.idp.is_some() || !only.contains(&Role::Idp), "--only names idp, but there is no [idp] table");
+        ensure!(
+            config.gateway.is_some() || !only.contains(&Role::Gateway),
+            "--only names gateway, but there is no [gateway] table"
+        );
+        ensure!(
+            config.idp.is_some() || config.gateway.is_some(),
+            "there is nothing to serve; add an [idp] or a [gateway] table"
+        );
+        let mut bound: Vec<(Door, _)> = Vec::new();
+        for entry in config.listeners() {
+            let listen = *entry.get_ref();
+            let door = Door {
+                listen,
+                idp: runs(Role::Idp) && config.idp.as_ref().is_some_and(|idp| idp.listen.get_ref().contains(entry)),
+                gateway: runs(Role::Gateway)
+                    && config.gateway.as_ref().is_some_and(|g| g.listen.get_ref().contains(entry)),
+                monitoring: config.monitoring.as_ref().is_some_and(|m| m.listen.get_ref().contains(entry)),
+            };
+            if (door.idp || door.gateway || door.monitoring) && bound.iter().all(|(other, _)| other.listen != listen) {
+                let socket = (!self.0.contains_key(&listen.address)).then(|| open(listen.address)).transpose();
+                let remedy = "stop what is using the address, or choose another";
+                bound.push((
+                    door,
+                    socket.map_err(|error| config.error(entry, format!("cannot listen here: {error}"), remedy))?,
+                ));
+            }
+        }
+        Ok(Bound(bound))
+    }
+
+    /// Accepts at the new doors and no longer at the others. Open connections are left alone.
+    pub fn activate(&mut self, bound: Bound, server: &Arc<Server>) {
+        self.0.retain(|address, _| bound.0.iter().any(|(door, _)| door.listen.address == *address));
+        for (door, socket) in bound.0 {
+            if let Some(socket) = socket {
+                tracing::info!(
+                    idp = door.idp,
+                    gateway = door.gateway,
+                    monitoring = door.monitoring,
+                    "listening on {}",
+                    door.listen
+                );
+                let shared = Arc::new(ArcSwap::from_pointee(door));
+                let accepting = tokio::spawn(accept(socket, shared.clone(), server.clone()));
+                self.0.insert(
+                    door.listen.address,
+                    Listener { door: shared, _accepting: AbortOnDropHandle::new(accepting) },
+                );
+            } else if let Some(listener) = self.0.get(&door.listen.address) {
+                listener.door.store(Arc::new(door));
+            }
+        }
+    }
+
+    pub fn close_all_but_monitoring(&mut self) {
+        self.0.retain(|_, listener| listener.door.load().is_only_monitoring());
+    }
+}
+
+impl Door {
+    pub fn is_only_monitoring(&self) -> bool {
+        !self.idp && !self.gateway
+    }
+}
+
+/// Raises the limit on open files as far as it may go, and returns it.
+pub fn raise_file_limit() -> usize {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    // Some systems refuse their own stated maximum; the limit then stays as it was.
+    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
+}
+
+fn open(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    if address.is_ipv6() {
+        // So that 0.0.0.0 and [::] can be listed side by side, on any system.
+        socket.set_only_v6(true)?;
+    }
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    TcpListener::from_std(socket.into())
+}
+
+async fn accept(socket: TcpListener, door: Arc<ArcSwap<Door>>, server: Arc<Server>) {
+    loop {
+        match socket.accept().await {
+            Ok((stream, peer)) => {
+                if admit(stream, peer, &door, &server).is_none() {
+                    server.dropped_connections.inc();
+                }
+            }
+            Err(error) => {
+                // Most likely there are no files left, and trying again at once would only spin.
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+/// Hands a connection to the gateway's least busy worker, or to the runtime of the other roles.
+fn admit(stream: TcpStream, peer: SocketAddr, door: &Arc<ArcSwap<Door>>, server: &Arc<Server>) -> Option<()> {
+    let roles = **door.load();
+    let limit = server.revision.load().config.limits.connections.min(server.room_in_files);
+    // A few more than the limit are taken, to be told that the server is busy.
+    let (share, is_surplus) = match roles.is_only_monitoring() {
+        true => (server.monitors.try_take(1, MAX_MONITORS)?, false),
+        false => (server.connections.try_take(1, limit + limit / 16 + 16)?, server.connections.current() > limit),
+    };
+    let least_busy = server.workers.iter().enumerate().min_by_key(|(_, worker)| worker.connections.current());
+    let worker = least_busy.filter(|_| roles.gateway);
+    let admitted = Admitted {
+        // Taken off this runtime's reactor, to be put on that of the one that serves it.
+        socket: stream.into_std().ok()?,
+        peer,
+        door: door.clone(),
+        worker: worker.map(|(number, _)| number),
+        is_surplus,
+        shares: (share, worker.map(|(_, worker)| worker.connections.take())),
+    };
+    let runtime = worker.map_or(&server.services.runtime, |(_, worker)| &worker.runtime);
+    let serving = connection::serve(server.clone(), admitted);
+    if roles.is_only_monitoring() {
+        runtime.spawn(serving)
+    } else {
+        server.tasks.spawn_on(serving, runtime)
+    };
+    Some(())
+}

@@ -1,0 +1,129 @@
+//! From a socket to a role: listeners, TLS, HTTP connections and their limits.
+
+mod activity;
+mod certificates;
+mod connection;
+mod dispatch;
+mod framing;
+mod listeners;
+mod monitoring;
+mod proxy_protocol;
+mod threads;
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use ipnet::IpNet;
+use portcullis_accounts::Services;
+use portcullis_common::Code;
+use portcullis_common::metrics::Counter;
+use portcullis_common::shedding::Load;
+use portcullis_config::Config;
+use portcullis_gateway::Gateway;
+use portcullis_idp::Idp;
+use portcullis_pages::Pages;
+use portcullis_policy::Policy;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use self::certificates::Certificates;
+pub use self::listeners::{Listeners, Role};
+pub use self::threads::Threads;
+use crate::node::Core;
+
+pub struct Server {
+    revision: ArcSwap<Revision>,
+    services: Services,
+    gateway: Arc<Gateway>,
+    /// Kept across reloads, and with it the keys that let clients resume.
+    tls: TlsAcceptor,
+    certificates: Arc<certificates::Chooser>,
+    workers: Vec<threads::Worker>,
+    connections: Load,
+    /// Counted apart, so that a flood cannot hide a node from its balancer's checks.
+    monitors: Load,
+    /// As many connections as there are files for, with one to an upstream for each.
+    room_in_files: usize,
+    draining: CancellationToken,
+    tasks: TaskTracker,
+    refusals: Vec<(Code, Counter)>,
+    dropped_connections: Counter,
+}
+
+/// What the server needs of one revision of the configuration.
+pub struct Revision {
+    pub config: Arc<Config>,
+    policy: Arc<Policy>,
+    pages: Arc<Pages>,
+    idp: Option<Arc<Idp>>,
+    trusted_proxies: Vec<IpNet>,
+    certificates: Certificates,
+}
+
+impl Revision {
+    pub fn new(
+        config: Arc<Config>,
+        policy: Arc<Policy>,
+        pages: Arc<Pages>,
+        idp: Option<Idp>,
+        certificates: Certificates,
+    ) -> Self {
+        let trusted_proxies = config.trusted_proxies.iter().map(|network| network.0).collect();
+        Self { config, policy, pages, idp: idp.map(Arc::new), trusted_proxies, certificates }
+    }
+}
+
+impl Server {
+    pub fn new(revision: Revision, core: &Core, threads: &Threads) -> Result<Arc<Self>, rustls::Error> {
+        let services = core.accounts.services.clone();
+        let certificates = Arc::new(certificates::Chooser::new(revision.certificates.clone()));
+        let refusals = services.metrics.counters("refusals", "Refused requests, by code");
+        let dropped =
+            services.metrics.counters("connections_dropped", "Connections closed unanswered, for lack of room");
+        Ok(Arc::new(Self {
+            revision: ArcSwap::from_pointee(revision),
+            gateway: core.gateway.clone(),
+            tls: certificates.acceptor()?,
+            certificates,
+            workers: threads.workers().map(threads::Worker::new).collect(),
+            connections: Load::default(),
+            monitors: Load::default(),
+            room_in_files: listeners::raise_file_limit().saturating_sub(256).max(128) / 2,
+            draining: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            refusals: Code::ALL.iter().map(|&code| (code, refusals.with(&[("code", code.as_str())]))).collect(),
+            dropped_connections: dropped.with(&[]),
+            services,
+        }))
+    }
+
+    pub fn revision(&self) -> Arc<Revision> {
+        self.revision.load_full()
+    }
+
+    pub fn configure(&self, revision: Revision) {
+        self.certificates.replace(revision.certificates.clone());
+        self.revision.store(Arc::new(revision));
+    }
+
+    /// Takes up certificates whose files have changed.
+    pub fn renew_certificates(&self) {
+        self.certificates.renew(&self.revision().config);
+    }
+
+    pub fn connections(&self) -> usize {
+        self.connections.current()
+    }
+
+    /// Closes the listeners, and waits for the requests in flight for up to `drain_timeout`. Monitoring answers until then.
+    pub async fn drain(&self, listeners: &mut Listeners) {
+        listeners.close_all_but_monitoring();
+        self.draining.cancel();
+        self.tasks.close();
+        if tokio::time::timeout(self.revision().config.limits.drain_timeout.0, self.tasks.wait()).await.is_err() {
+            tracing::warn!(connections = self.tasks.len(), "cutting what is still open after `drain_timeout`");
+        }
+        *listeners = Listeners::default();
+    }
+}
