@@ -16,6 +16,9 @@ pub enum Kind {
     SessionEnded,
     UserChanged,
     Reload,
+    CachePurge,
+    FormFill,
+    SecretChanged,
 }
 
 impl Kind {
@@ -28,6 +31,9 @@ impl Kind {
             Kind::SessionEnded => "session_ended",
             Kind::UserChanged => "user_changed",
             Kind::Reload => "reload",
+            Kind::CachePurge => "cache_purge",
+            Kind::FormFill => "form_fill",
+            Kind::SecretChanged => "secret_changed",
         }
     }
 }

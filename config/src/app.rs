@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use crate::values::yes;
 use crate::{
-    Certificate, Config, ConfigError, FileName, Header, HealthCheck, Inject, Name, Origin, Period, PublicUrl, Resource,
-    Size, Spanned, Sticky, Switch, Timeouts, UpstreamUrl, Upstreams,
+    Cache, Certificate, Compress, Config, ConfigError, FileName, FormFill, Header, HealthCheck, Inject, Name, Origin,
+    Period, PublicUrl, Resource, Rewrite, Size, Spanned, Sticky, Switch, Timeouts, UpstreamUrl, Upstreams,
 };
 
 #[derive(Debug, Deserialize)]
@@ -41,6 +41,14 @@ pub struct App {
     pub sticky: Switch<Sticky>,
     #[serde(default = "Switch::off")]
     pub health_check: Switch<HealthCheck>,
+    #[serde(default = "Switch::off")]
+    pub cache: Switch<Cache>,
+    #[serde(default = "Switch::off")]
+    pub rewrite: Switch<Rewrite>,
+    #[serde(default = "Switch::off")]
+    pub compress: Switch<Compress>,
+    #[serde(default)]
+    pub form_fill: Vec<FormFill>,
     #[serde(default = "Switch::on")]
     pub hsts: Switch<Hsts>,
     #[serde(default = "max_body_size")]

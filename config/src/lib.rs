@@ -4,6 +4,8 @@
 //! them, through [`Config`], so a command that only talks to a running node needs none of them.
 
 mod app;
+mod cache;
+mod content;
 mod contract;
 mod directory;
 mod document;
@@ -25,6 +27,8 @@ use serde::Deserialize;
 pub use toml::Spanned;
 
 pub use crate::app::*;
+pub use crate::cache::*;
+pub use crate::content::*;
 pub use crate::contract::*;
 pub use crate::directory::*;
 pub use crate::error::{ConfigError, nearest};

@@ -26,6 +26,8 @@ pub struct Idp {
 pub struct Gateway {
     pub listen: Listeners,
     pub workers: Option<NonZeroU16>,
+    #[serde(default = "cache_size")]
+    pub cache_size: Size,
 }
 
 #[derive(Debug, Deserialize)]
@@ -134,4 +136,8 @@ pub struct Pages {
     /// A folder of catalogues, one `TAG.toml` for each language.
     pub languages: Option<FileName>,
     pub default_language: Option<Spanned<String>>,
+}
+
+fn cache_size() -> Size {
+    Size(256 << 20)
 }

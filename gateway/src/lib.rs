@@ -2,11 +2,11 @@
 
 mod authorize;
 pub mod body;
+pub mod cache;
 mod content;
 mod cors;
 mod destination;
 mod exchange;
-mod fetch;
 mod inject;
 mod meters;
 mod own;

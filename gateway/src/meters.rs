@@ -4,7 +4,11 @@ use http::StatusCode;
 use portcullis_common::Metrics;
 use portcullis_common::metrics::{Counter, Family, Gauge};
 
+use crate::{cache, content};
+
 pub struct Meters {
+    pub(crate) cache: cache::Meters,
+    pub(crate) content: content::Meters,
     requests: Family<Counter>,
     websockets: Family<Gauge>,
     upstream_up: Family<Gauge>,
@@ -26,6 +30,8 @@ pub(crate) struct UpstreamMeters {
 impl Meters {
     pub fn new(metrics: &Metrics) -> Self {
         Self {
+            cache: cache::Meters::new(metrics),
+            content: content::Meters::new(metrics),
             requests: metrics.counters("requests", "Requests to applications, by class of status"),
             websockets: metrics.gauges("websockets", "Open WebSockets"),
             upstream_up: metrics.gauges("upstream_up", "Whether an upstream is taken to be well"),

@@ -15,6 +15,8 @@ use portcullis_pages::Pages;
 use portcullis_policy::{Application, Matched, Policy, Target};
 use tokio::runtime::Handle;
 
+use crate::cache::{AppCache, Cache};
+use crate::content::Content;
 use crate::inject::{Injected, Injection, Remembered};
 use crate::meters::{AppMeters, Meters};
 use crate::upstream::{Group, Upstream, Upstreams};
@@ -22,6 +24,7 @@ use crate::url_map::UrlMap;
 
 pub struct Routes {
     pub policy: Arc<Policy>,
+    pub cache: Cache,
     pub(crate) pages: Arc<Pages>,
     pub(crate) idp: Option<PublicUrl>,
     pub(crate) stall_timeout: Duration,
@@ -38,6 +41,8 @@ pub(crate) struct App {
     /// In the order of the application's `resources`.
     pub resources: Vec<Route>,
     pub injection: Injection,
+    pub cache: AppCache,
+    pub content: Content,
     /// The `basic` contract, if any resource has it.
     pub basic: Option<Arc<Contract>>,
     pub cors: Cors,
@@ -75,14 +80,18 @@ impl Routes {
     ) -> Result<Self, ConfigError> {
         let mut upstreams = Upstreams::new(previous.map_or(&[], |routes| &routes.upstreams), meters, workers);
         let remembered = Remembered::default();
+        let cache = Cache::new(config, &meters.cache, previous.map(|routes| &routes.cache));
         let apps = (policy.applications.iter().zip(config.apps.values()))
-            .map(|(application, table)| App::new(config, application, table, &mut upstreams, &remembered, meters))
+            .map(|(application, table)| {
+                App::new(config, application, table, &mut upstreams, &remembered, &cache, meters)
+            })
             .collect::<Result<_, _>>()?;
         Ok(Self {
             idp: config.idp.as_ref().map(|idp| idp.url.get_ref().clone()),
             stall_timeout: config.limits.stall_timeout.0,
             access_log: config.log.access,
             apps,
+            cache,
             upstreams: upstreams.into_all(),
             policy,
             pages,
@@ -91,7 +100,7 @@ impl Routes {
 
     /// Whether any application asks for the login password, so that sessions must keep it.
     pub fn replays_password(&self) -> bool {
-        self.apps.iter().any(|app| app.injection.replays_password)
+        self.apps.iter().any(|app| app.injection.replays_password || app.content.replays_password())
     }
 
     /// Tries every upstream: its name, and what is wrong with it.
@@ -154,6 +163,7 @@ impl App {
         table: &config::App,
         upstreams: &mut Upstreams<'_>,
         remembered: &Remembered,
+        cache: &Cache,
         meters: &Meters,
     ) -> Result<Self, ConfigError> {
         let upstream_host = table.upstream_host.as_ref().map(|host| {
@@ -186,6 +196,8 @@ impl App {
             basic: basic.map(|basic| {
                 Arc::new(Contract { require_tls: basic.require_tls && table.require_tls, ..basic.clone() })
             }),
+            cache: cache.for_app(config, application, table)?,
+            content: Content::new(config, application, table, &meters.content)?,
             cors: table.cors.clone(),
             strip_prefix: table.strip_prefix,
             upstream_host,

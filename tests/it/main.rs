@@ -1,0 +1,29 @@
+//! The tests that run a whole node: one binary, with a module for each topic.
+//!
+//! Those that need another program are marked `#[ignore]`. `tests/run` installs the programs and runs them too.
+
+#![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+
+mod harness;
+
+mod basic;
+mod browser;
+mod cache;
+mod commands;
+mod configuration;
+mod content;
+mod forward_auth;
+mod injection;
+mod ldap;
+mod lifecycle;
+mod limits;
+mod login;
+mod manual;
+mod pages;
+mod protocols;
+mod routing;
+mod sessions;
+mod streams;
+mod throttle;
+mod upstreams;
+mod webdav;
