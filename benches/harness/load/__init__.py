@@ -1,0 +1,1 @@
+"""The clients: they make the load and check every reply."""

@@ -1,0 +1,131 @@
+-- Signs in one user after another, each as a new browser. wrk does not say which connection a reply came on, so each
+-- thread has only one.
+-- Arguments: "form" or "basic", the host, the path, the file of the page, the first user's number, the last one's,
+-- the number of threads, and a folder. Each thread writes "START END COOKIE" for each login to a file in that folder,
+-- and then reports a line: "ok", or what went wrong.
+
+local ffi = require("ffi")
+ffi.cdef([[
+   typedef struct { long seconds; long nanoseconds; } timespec;
+   int clock_gettime(int clock, timespec *time);
+   int EVP_EncodeBlock(char *base64, const char *bytes, int length);
+]])
+local CLOCK_MONOTONIC = 1
+local time, scratch = ffi.new("timespec"), ffi.new("char[256]")
+
+local function now()
+   ffi.C.clock_gettime(CLOCK_MONOTONIC, time)
+   return tonumber(time.seconds) + tonumber(time.nanoseconds) / 1e9
+end
+
+-- From OpenSSL, which wrk has loaded.
+local function base64(text)
+   return ffi.string(scratch, ffi.C.EVP_EncodeBlock(scratch, text, #text))
+end
+
+-- The logins run in a coroutine: `send` yields a request, and `response` resumes it with the reply.
+local function send(url, expected, headers, form)
+   local host, path = url:match("^%w+://([^/]+)(.*)")
+   headers.Host, headers.Accept, headers["User-Agent"] = host, "text/html", "wrk"
+   local status, fields, body = coroutine.yield(wrk.format(form and "POST" or "GET", path, headers, form))
+   if status ~= expected then
+      error(string.format("%s got %d, where %d was due", url:match("[^?]*"), status, expected), 0)
+   end
+   local reply = { body = body }
+   for name, value in pairs(fields) do
+      reply[name:lower()] = value
+   end
+   return reply
+end
+
+local function cookie_of(reply)
+   return assert(reply["set-cookie"], "no cookie was set"):match("[^;]*")
+end
+
+local flows = {}
+
+function flows.basic(url, name, password)
+   local challenge = send(url, 401, {})["www-authenticate"]
+   assert(challenge and challenge:find("^Basic "), "the 401 has no Basic challenge")
+   return send(url, 200, { Authorization = "Basic " .. base64(name .. ":" .. password) }), "-"
+end
+
+function flows.form(url, name, password)
+   local first = send(url, 302, {})
+   local login = send(first.location, 200, {})
+   local csrf = assert(login.body:match('name="csrf" value="([^"]+)"'), "the login page has no form")
+   local posted = send(first.location, 303, {
+      Cookie = cookie_of(login),
+      Origin = first.location:match("^%w+://[^/]+"),
+      ["Content-Type"] = "application/x-www-form-urlencoded",
+   }, string.format("csrf=%s&username=%s&password=%s", csrf, name, password))
+   local callback = send(posted.location, 302, { Cookie = cookie_of(first) })
+   local cookies = cookie_of(first) .. "; " .. cookie_of(callback)
+   return send(callback.location, 200, { Cookie = cookies }), cookies
+end
+
+local function sign_in_all(flow, host, path, page_file, first, last, threads, folder)
+   -- No file is kept open: wrk fails to connect, in silence, beyond three descriptors for each connection.
+   local file = assert(io.open(page_file, "rb"))
+   local page = file:read("*a")
+   file:close()
+   local url = wrk.scheme .. "://" .. host .. path
+   local records = {}
+   -- Not timed: it opens the connection.
+   send(url, flow == "form" and 302 or 401, {})
+   for user = first + thread_number, tonumber(last), tonumber(threads) do
+      local name, started = "user" .. user, now()
+      local reply, cookies = flows[flow](url, name, "password" .. user)
+      assert(reply.body == page, "the login ended on another page")
+      assert(reply["x-served"] == name, "the login ended as another user")
+      table.insert(records, string.format("%.6f %.6f %s\n", started, now(), cookies))
+   end
+   file = assert(io.open(folder .. "/" .. thread_number, "w"))
+   file:write(table.concat(records))
+   file:close()
+end
+
+local threads_so_far = 0
+local logins, pending, is_sent, is_over
+
+local function finish(report)
+   if not is_over then
+      is_over = true
+      io.stderr:write(report .. "\n")
+      wrk.thread:stop()
+   end
+end
+
+local function resume(...)
+   local ok, yielded = coroutine.resume(logins, ...)
+   if coroutine.status(logins) == "dead" then
+      finish(ok and "ok" or yielded)
+   else
+      pending = yielded
+   end
+end
+
+function setup(thread)
+   thread:set("thread_number", threads_so_far)
+   threads_so_far = threads_so_far + 1
+end
+
+function init(args)
+   logins = coroutine.create(sign_in_all)
+   resume(unpack(args))
+end
+
+-- wrk asks for the first request twice. After that, asking twice means that it has quietly connected again.
+function request()
+   if is_sent then
+      finish("a connection was closed")
+   elseif is_sent == false then
+      is_sent = true
+   end
+   return pending
+end
+
+function response(status, headers, body)
+   is_sent = false
+   resume(status, headers, body)
+end

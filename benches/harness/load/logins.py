@@ -1,0 +1,43 @@
+"""Signing users in, many at a time."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.load.wrk import wrk
+from harness.rig import Rig, require
+from harness.servers.directory import USERS
+from harness.servers.nginx import Page
+from harness.servers.node import Node
+
+Flow = Literal["basic", "form"]
+
+CLIENTS = 32
+LONGEST_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Login:
+    started: float
+    ended: float
+    cookies: str
+
+
+def sign_in(rig: Rig, node: Node, flow: Flow, page: Page, users: range) -> list[Login]:
+    """Each of `users` asks for `page`, signs in, and gets it."""
+    require(users.stop <= USERS, f"the directory has only {USERS:,} users")
+    folder = rig.new_folder("logins")
+    with wrk(
+        "logins.lua",
+        (flow, node.host, page.path(flow), page.file, users[0], users[-1], CLIENTS, folder),
+        scheme=node.scheme,
+        port=node.server.port,
+        threads=CLIENTS,
+        connections=CLIENTS,
+        seconds=LONGEST_SECONDS,
+    ) as reports:
+        for _ in range(CLIENTS):
+            report = reports.readline().strip()
+            require(report == "ok", f"a {flow} login failed: {report or 'wrk ended first'}")
+    records = [line.split(" ", 2) for file in folder.iterdir() for line in file.read_text().splitlines()]
+    require(len(records) == len(users), f"{len(records)} of {len(users)} users signed in")
+    return [Login(float(started), float(ended), cookies) for started, ended, cookies in records]

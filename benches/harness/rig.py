@@ -1,0 +1,98 @@
+"""What every scenario stands on: two cores, a scratch folder, a certificate, and the size of the run."""
+
+import os
+import resource
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+LOOPBACK = "127.0.0.1"
+DOMAIN = "bench.test"
+
+
+class BenchError(Exception):
+    """A wrong reply, or anything else that makes a figure worthless."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    rounds: int
+    seconds: int
+    sessions: int
+    logins: int
+    websockets: int
+
+
+FULL = Scale(rounds=3, seconds=5, sessions=10_000, logins=15_000, websockets=4_000)
+QUICK = Scale(rounds=3, seconds=1, sessions=1_000, logins=2_000, websockets=1_000)
+
+
+@dataclass(frozen=True)
+class Rig:
+    binary: Path
+    scale: Scale
+    folder: Path
+    server_core: int
+    load_core: int
+
+    @property
+    def certificate(self) -> Path:
+        return self.folder / "cert.pem"
+
+    @property
+    def key(self) -> Path:
+        return self.folder / "key.pem"
+
+    def new_folder(self, name: str) -> Path:
+        return Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self.folder))
+
+
+@contextmanager
+def open_rig(binary: Path, scale: Scale) -> Iterator[Rig]:
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) < 2:
+        raise BenchError("two cores are needed: one for the server and one for the load")
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with tempfile.TemporaryDirectory(prefix="portcullis-bench-") as folder:
+        rig = Rig(binary, scale, Path(folder), *_separate_cores(cores))
+        # Children inherit this, so only a server under test has to be moved.
+        os.sched_setaffinity(0, {rig.load_core})
+        run_tool(
+            *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc"),
+            *("-subj", f"/CN={DOMAIN}", "-addext", f"subjectAltName=DNS:*.{DOMAIN}"),
+            *("-out", rig.certificate, "-keyout", rig.key),
+        )
+        yield rig
+
+
+def require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise BenchError(problem)
+
+
+def run_tool(*command: str | Path) -> None:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    require(done.returncode == 0, f"{command[0]} failed: {done.stderr}")
+
+
+def free_ports(count: int) -> list[int]:
+    # All are held until the last is chosen, so that they differ.
+    sockets = [socket.create_server((LOOPBACK, 0)) for _ in range(count)]
+    ports: list[int] = [held.getsockname()[1] for held in sockets]
+    for held in sockets:
+        held.close()
+    return ports
+
+
+def _separate_cores(cores: list[int]) -> tuple[int, int]:
+    """Two hardware threads of one core slow each other, so they are the last resort."""
+
+    def siblings(core: int) -> str:
+        return Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list").read_text()
+
+    return cores[0], next((core for core in cores if siblings(core) != siblings(cores[0])), cores[1])

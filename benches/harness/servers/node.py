@@ -1,0 +1,83 @@
+"""A Portcullis node, with 51 applications, 101 Cedar policies and 101 roles."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.load.single import fetch
+from harness.rig import DOMAIN, LOOPBACK, Rig, free_ports
+from harness.servers import directory
+from harness.servers.process import Server, serve, settings, wait_until
+
+POLICY = """permit (principal in Role::"{role}", action, resource)
+when {{ principal has email && principal.email like "*@example.com" && ["GET", "POST"].contains(context.method) }};
+"""
+
+
+@dataclass(frozen=True)
+class Node:
+    server: Server
+    scheme: str
+    host: str
+    monitoring_port: int
+    spool: Path
+
+    def metric(self, name: str, label: str = "") -> float:
+        """The sum of the series of this name whose labels contain `label`."""
+        text = fetch(self.monitoring_port, "/metrics").body.decode()
+        series = re.findall(rf"^portcullis_{name}(\{{.*\}})? (\S+)$", text, re.MULTILINE)
+        return sum(float(value) for labels, value in series if label in labels)
+
+    def wait_for_audit(self) -> None:
+        """Returns once every audit event is in the database."""
+        wait_until(lambda: not any(self.spool.iterdir()), "the audit spool to empty")
+
+
+@contextmanager
+def start_node(rig: Rig, upstream_port: int, scheme: str = "https", extra: str = "") -> Iterator[Node]:
+    """A new node with a directory of its own. `extra` is added to the table of the application under load."""
+    folder = rig.new_folder("node")
+    with directory.start_directory(rig) as slapd:
+        port, monitoring_port = free_ports(2)
+        host = f"main.{DOMAIN}:{port}"
+        main = settings(
+            "node.toml.in",
+            certificate=rig.certificate,
+            key=rig.key,
+            scheme=scheme,
+            host=host,
+            idp_host=f"login.{DOMAIN}:{port}",
+            port=port,
+            monitoring_port=monitoring_port,
+            upstream_port=upstream_port,
+            directory_port=slapd.port,
+            service=directory.SERVICE,
+            suffix=directory.SUFFIX,
+            departments=json.dumps([f"department{n}" for n in range(directory.DEPARTMENTS)]),
+            extra=extra,
+        )
+        config = folder / "portcullis.toml"
+        config.write_text("\n".join([main, *_other_applications(folder, scheme, port, upstream_port)]))
+        (folder / "staff.cedar").write_text(POLICY.format(role="staff"))
+        (folder / "ldap.secret").write_text(directory.SERVICE_PASSWORD)
+        command = (str(rig.binary), "serve", "--config", str(config))
+        with serve("Portcullis", command, folder, rig.server_core, monitoring_port) as process:
+            wait_until(lambda: fetch(monitoring_port, "/readyz").status == 200, "Portcullis to be ready")
+            yield Node(
+                Server(process.name, process.pid, port), scheme, host, monitoring_port, folder / "data" / "spool"
+            )
+
+
+def _other_applications(folder: Path, scheme: str, port: int, upstream_port: int) -> Iterator[str]:
+    """A role and a policy for each department, and an application for each two."""
+    for n in range(directory.DEPARTMENTS):
+        app, is_second = divmod(n, 2)
+        (folder / f"role{n}.cedar").write_text(POLICY.format(role=f"role{n}"))
+        yield f'[role.role{n}]\ngroups = ["department{n}"]'
+        if not is_second:
+            yield f'[app.app{app}]\nurl = "{scheme}://app{app}.{DOMAIN}:{port}"'
+            yield f'upstreams = ["http://{LOOPBACK}:{upstream_port}"]'
+        yield f'[[app.app{app}.resource]]\npath = "{"/admin/*" if is_second else "/*"}"\npolicies = ["role{n}.cedar"]'
