@@ -1,6 +1,7 @@
 //! The command line.
 
 mod audit;
+mod cache;
 mod check;
 mod explain;
 mod init;
@@ -47,6 +48,9 @@ enum Command {
     /// Manage local users
     #[command(subcommand)]
     User(user::Command),
+    /// Manage the running node's HTTP cache
+    #[command(subcommand)]
+    Cache(cache::Command),
     /// Read the audit trail
     #[command(subcommand)]
     Audit(audit::Command),
@@ -89,6 +93,7 @@ async fn run(Arguments { config: chosen, command }: Arguments) -> Result<()> {
         Command::Reload => control::give(config, Order::Reload).await.map(|_| say("Reloaded.")),
         Command::Explain(arguments) => explain::run(config, arguments).await,
         Command::User(command) => user::run(config, command).await,
+        Command::Cache(command) => cache::run(config, command).await,
         Command::Audit(command) => audit::run(config, command).await,
     }
 }

@@ -11,9 +11,11 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use portcullis_accounts::UserChange;
+use portcullis_common::audit::{Event, Kind};
 use portcullis_common::{Clock, Metrics, Time};
 use portcullis_config::Config;
 use portcullis_gateway::Meters;
+use portcullis_gateway::cache::Purge;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -34,6 +36,7 @@ pub enum Order {
     ListUsers { after: String, limit: u16 },
     ListEvents { user: Option<String>, limit: u16 },
     Explain { user: String, method: String, url: String, address: IpAddr, time: Option<Time> },
+    PurgeCache(Purge),
     Reload,
 }
 
@@ -45,7 +48,7 @@ pub async fn give(config_path: &Path, order: Order) -> Result<Value> {
         if let Some(node) = socket::connect(&data_dir).await? {
             return socket::ask(node, &order).await;
         }
-        ensure!(!matches!(order, Order::Reload), "no node is running on {}", data_dir.display());
+        ensure!(!matches!(order, Order::Reload | Order::PurgeCache(_)), "no node is running on {}", data_dir.display());
         let is_anothers =
             data_dir.metadata().is_ok_and(|folder| folder.uid() != 0) && rustix::process::geteuid().is_root();
         ensure!(
@@ -99,8 +102,17 @@ pub async fn carry_out(core: &Core, order: Order) -> Result<Value> {
             let time = time.unwrap_or_else(|| accounts.services.clock.now());
             json!(explain::explain(core, &user, &method, &url, address, time).await?)
         }
+        Order::PurgeCache(purge) => purge_cache(core, purge).await?,
         Order::Reload => bail!("only a running node can reload"),
     })
+}
+
+async fn purge_cache(core: &Core, purge: Purge) -> Result<Value> {
+    let (routes, services, what) = (core.gateway.routes(), &core.accounts.services, purge.to_string());
+    let report = tokio::task::spawn_blocking(move || routes.cache.purge(&purge)).await??;
+    let event = Event::new(Kind::CachePurge, services.clock.now()).application(Some(&report.applications.join(", ")));
+    services.audit.record(&event.detail(&format!("{} removed by {what}", report.purged)));
+    Ok(json!(report))
 }
 
 fn date(time: Time) -> String {

@@ -1,49 +1,121 @@
-//! Getting the answer to a request that has been authorized and scrubbed.
+//! The shared HTTP cache (RFC 9111). It sees a request only once that has been authorized and scrubbed.
+
+mod answer;
+mod directives;
+mod entry;
+mod fill;
+mod flight;
+mod forward;
+mod freshness;
+mod miss;
+mod outcome;
+mod purge;
+mod range;
+mod request;
+mod scope;
+mod store;
+mod variant;
+
+use std::sync::{Arc, Weak};
 
 use http::Response;
-use portcullis_common::{Metrics, Refusal};
+use parking_lot::Mutex;
+use portcullis_common::Refusal;
 use portcullis_config::{self as config, Config, ConfigError};
 use portcullis_policy::Application;
 
+use self::freshness::Usable;
+use self::miss::Miss;
+pub use self::outcome::Meters;
+use self::outcome::Outcome;
+pub use self::purge::{Purge, PurgeError, Purged};
+use self::request::Request;
+use self::scope::Scope;
+use self::store::Store;
 use crate::Body;
 use crate::authorize::Permit;
 use crate::exchange::Exchange;
 use crate::upstream::{Origin, Outbound};
 
 pub(crate) async fn fetch(
-    _exchange: &Exchange<'_>,
-    _permit: &Permit<'_>,
+    exchange: &Exchange<'_>,
+    permit: &Permit<'_>,
     origin: Origin,
     outbound: Outbound,
     body: Body,
 ) -> Result<Response<Body>, Refusal> {
-    origin.send(&outbound, body).await
+    let Some(scope) = &exchange.app.cache.0 else { return origin.send(&outbound, body).await };
+    let Some(needs) = request::needs(permit, &outbound, &body, &scope.settings) else {
+        return Box::pin(bypass(exchange, permit, scope, origin, outbound, body)).await;
+    };
+    let (request, now) = (Request { outbound, needs }, exchange.client().time);
+    if let Some(entry) = scope.store.find(&scope.key_of(exchange), &request)
+        && let Some(usable) = entry.head.freshness.usable(&request.needs.directives, now)
+    {
+        let response = answer::hit(scope, &entry, &request, usable, now);
+        if usable == Usable::WhileRevalidating {
+            Miss::new(exchange, scope, origin, request).fetch_in_background();
+        }
+        return Ok(response);
+    }
+    Box::pin(Miss::new(exchange, scope, origin, request).resolve()).await
 }
 
-pub struct Meters;
-
-impl Meters {
-    pub fn new(_metrics: &Metrics) -> Self {
-        Self
+/// For a request that the cache may neither answer nor learn from, though it may make what is stored out of date.
+async fn bypass(
+    exchange: &Exchange<'_>,
+    permit: &Permit<'_>,
+    scope: &Scope,
+    origin: Origin,
+    outbound: Outbound,
+    body: Body,
+) -> Result<Response<Body>, Refusal> {
+    let outcome = Outcome::Bypass { for_method: !request::is_read(&outbound.method) };
+    scope.counters.count(outcome);
+    let mut response = origin.send(&outbound, body).await?;
+    if !outbound.method.is_safe() && response.status().as_u16() < 400 {
+        purge::after_write(exchange, permit, scope, response.headers());
     }
+    outcome.add_to(response.headers_mut());
+    Ok(response)
 }
 
 /// The node's cache under one revision of the configuration.
-pub struct Cache;
+pub struct Cache {
+    store: Arc<Store>,
+    size: u64,
+    meters: Meters,
+    /// Those of the revision before.
+    inherited: Vec<Weak<Scope>>,
+    scopes: Mutex<Vec<Arc<Scope>>>,
+}
+
+/// `None` where the application has no cache.
+pub struct AppCache(Option<Arc<Scope>>);
 
 impl Cache {
-    pub fn new(_config: &Config, _meters: &Meters, _previous: Option<&Cache>) -> Self {
-        Self
+    /// Changes nothing in `previous`, which goes on running if the rest of the configuration is refused.
+    pub fn new(config: &Config, meters: &Meters, previous: Option<&Cache>) -> Self {
+        let size = config.gateway.as_ref().map_or(0, |gateway| gateway.cache_size.0);
+        let inherited = previous.map(|cache| cache.scopes.lock().iter().map(Arc::downgrade).collect());
+        Self {
+            store: previous.map_or_else(|| Arc::new(Store::new(size, meters)), |cache| cache.store.clone()),
+            size,
+            meters: meters.clone(),
+            inherited: inherited.unwrap_or_default(),
+            scopes: Mutex::default(),
+        }
     }
 
     pub(crate) fn for_app(
         &self,
         _config: &Config,
-        _application: &Application,
-        _table: &config::App,
+        application: &Application,
+        table: &config::App,
     ) -> Result<AppCache, ConfigError> {
-        Ok(AppCache)
+        let Some(settings) = table.cache.0 else { return Ok(AppCache(None)) };
+        let scope = Arc::new(Scope::new(self, application, table, settings));
+        self.scopes.lock().push(scope.clone());
+        Ok(AppCache(Some(scope)))
     }
 }
-
-pub struct AppCache;
