@@ -41,3 +41,10 @@ node_packages() {
     command -v npm >/dev/null || debian nodejs npm
     [ "$1/node_modules/.package-lock.json" -nt "$1/package-lock.json" ] || npm ci --prefix "$1" --no-audit --no-fund
 }
+
+# Installs conda-forge packages into the folder that the first argument names.
+conda_packages() {
+    local prefix="$PORTCULLIS_TOOLS/$1"
+    shift
+    [ -d "$prefix/bin" ] || micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@"
+}

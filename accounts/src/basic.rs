@@ -7,8 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use moka::policy::EvictionPolicy;
-use moka::sync::Cache;
+use portcullis_common::memo::Memo;
 use portcullis_common::user::fold;
 use portcullis_common::{Code, Digest, Refusal, Time, Token};
 
@@ -17,11 +16,11 @@ use crate::throttle::network_of;
 use crate::{Accounts, PasswordLogin, Visitor};
 
 const VERIFY_EVERY: Duration = Duration::from_secs(300);
-const MAX_CLIENTS: u64 = 500_000;
+const CLIENTS_BYTES: u64 = 128 << 20;
 
 /// For each account and address that has signed in: its session's token, while that is still taken on trust, and when
 /// the password was last verified.
-pub struct Clients(Cache<Digest, Option<(Token, Time)>>);
+pub struct Clients(Memo<Digest, Option<(Token, Time)>>);
 
 struct Trusted {
     visitor: Visitor,
@@ -31,7 +30,7 @@ struct Trusted {
 
 impl Default for Clients {
     fn default() -> Self {
-        Self(Cache::builder().max_capacity(MAX_CLIENTS).eviction_policy(EvictionPolicy::lru()).build())
+        Self(Memo::new(CLIENTS_BYTES, |_| 0))
     }
 }
 
@@ -44,7 +43,7 @@ impl Accounts {
         if let Some(Trusted { visitor, fresh: true }) = self.trusted(client, token, &login) {
             return Ok(visitor);
         }
-        login.familiar = self.basic_clients.0.contains_key(&client).then_some(client);
+        login.familiar = self.basic_clients.0.get(&client).map(|_| client);
         self.run_login(login, async move |accounts, login, name| {
             let _turn = accounts.turns.take(&name).await?;
             accounts.verify_basic(client, token, &login, &name).await

@@ -6,9 +6,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::header::AUTHORIZATION;
 use http::{HeaderName, HeaderValue};
-use moka::sync::Cache;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use portcullis_accounts::Visitor;
+use portcullis_common::memo::Memo;
 use portcullis_common::{Code, Refusal, Secret, User, cookies};
 use portcullis_config::{self as config, Config, ConfigError, Spanned, Templates, UpstreamScheme};
 use portcullis_policy::{Policy, Scope, Template};
@@ -57,7 +57,7 @@ pub struct Injected {
 
 /// By edition of the user and application, so that no template is rendered for a session that is known.
 #[derive(Clone)]
-pub struct Remembered(Cache<(u64, usize), Arc<Identity>>);
+pub struct Remembered(Arc<Memo<(u64, usize), Arc<Identity>>>);
 
 struct Field {
     name: String,
@@ -214,7 +214,7 @@ impl Field {
 
     /// UTF-8, as it is.
     fn header_value(&self, text: String) -> Result<HeaderValue, Refusal> {
-        let value = HeaderValue::try_from(text.trim_matches([' ', '\t'])).ok();
+        let value = HeaderValue::from_bytes(text.trim_matches([' ', '\t']).as_bytes()).ok();
         let mut value =
             value.ok_or_else(|| self.unsendable("the value holds a control character; use `| urlencode`"))?;
         value.set_sensitive(self.may_be_secret());
@@ -249,14 +249,7 @@ impl Identity {
 
 impl Default for Remembered {
     fn default() -> Self {
-        let weigh =
-            |_: &_, identity: &Arc<Identity>| u32::try_from(identity.size() + 96 * identity.headers.len() + 320);
-        Self(
-            Cache::builder()
-                .max_capacity(REMEMBERED_BYTES)
-                .weigher(move |k, v| weigh(k, v).unwrap_or(u32::MAX))
-                .build(),
-        )
+        Self(Arc::new(Memo::new(REMEMBERED_BYTES, |identity| identity.size() + 96 * identity.headers.len() + 128)))
     }
 }
 

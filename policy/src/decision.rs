@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use http::Method;
 use http::uri::Authority;
-use moka::sync::Cache;
+use portcullis_common::memo::Memo;
 use portcullis_common::{Code, Digest, Refusal, Time, User};
 
 use crate::cedar::Outcome;
 use crate::{Application, Matched, Policy};
 
-/// Each decision takes about 250 bytes, whatever its inputs.
-const MAX_REMEMBERED: u64 = 250_000;
+const REMEMBERED_BYTES: u64 = 64 << 20;
 
 /// What a policy may read about a request, besides its user and path.
 #[derive(Clone, Debug)]
@@ -35,7 +34,7 @@ pub struct Explanation {
 }
 
 /// Lives as long as its `Policy`, so no decision outlasts the configuration that made it.
-pub(crate) struct Remembered(Cache<Question, Result<(), Arc<str>>>);
+pub(crate) struct Remembered(Memo<Question, Result<(), Arc<str>>>);
 
 #[derive(PartialEq, Eq, Hash)]
 struct Question {
@@ -48,7 +47,7 @@ struct Question {
 
 impl Default for Remembered {
     fn default() -> Self {
-        Self(Cache::new(MAX_REMEMBERED))
+        Self(Memo::new(REMEMBERED_BYTES, |answer| answer.as_ref().err().map_or(0, |reason| reason.len())))
     }
 }
 
@@ -59,9 +58,11 @@ impl Policy {
             if explanation.allowed { Ok(()) } else { Err(explanation.reason.into()) }
         };
         let answer = match Question::new(matched, user, asked) {
-            Some(question) => {
-                self.remembered.0.get(&question).unwrap_or_else(|| self.remembered.0.get_with(question, answer))
-            }
+            Some(question) => self.remembered.0.get(&question).unwrap_or_else(|| {
+                let answer: Result<(), Arc<str>> = answer();
+                self.remembered.0.insert(question, answer.clone());
+                answer
+            }),
             None => answer(),
         };
         answer.map(|()| Allowed(())).map_err(|reason| Code::AccessDenied.because(reason.to_string()))

@@ -45,12 +45,16 @@ impl Template {
     /// `extras` are the names besides `user` that this kind of template may read. The caller checks what follows them.
     pub fn new(config: &Config, source: &Spanned<String>, extras: &[&str]) -> Result<Self, ConfigError> {
         let broken = |error: Error| {
-            let detail = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
+            let detail = match error.kind() {
+                ErrorKind::UndefinedError => "it reads a name that no user has".to_owned(),
+                kind => error.detail().map_or_else(|| kind.to_string(), str::to_owned),
+            };
             config.error(source, format!("this template is broken: {detail}"), r#"write one such as "{{ user.name }}""#)
         };
         let mut environment = ENVIRONMENT.clone();
         environment.add_template_owned("", source.get_ref().clone()).map_err(broken)?;
         let mut variables = Vec::from_iter(environment.get_template("").map_err(broken)?.undeclared_variables(true));
+        variables.retain(|name| environment.globals().all(|(global, _)| global != name));
         variables.sort_unstable();
 
         let attributes = config.attribute_names();
@@ -96,13 +100,13 @@ impl Scope {
     ) -> Self {
         let present = attributes.iter().map(AsRef::as_ref).filter(|name| user.attribute(name).next().is_some());
         let attributes: BTreeMap<String, Value> =
-            present.map(|name| (name.into(), list(user.attribute(name)))).collect();
+            present.map(|name| (name.into(), list(user.attribute(name), true))).collect();
         let fields = [
             ("id", Value::from(&*user.id)),
             ("name", Value::from(&*user.name)),
             ("source", Value::from(&*user.source)),
-            ("groups", list(user.group_labels().filter(|group| shows_group(group)))),
-            ("roles", list(roles.iter().map(|role| &**role))),
+            ("groups", list(user.group_labels().filter(|group| shows_group(group)), false)),
+            ("roles", list(roles.iter().map(|role| &**role), false)),
             ("attributes", Value::from(attributes)),
         ];
         let email = user.email.as_deref().map(|email| ("email", Value::from(email)));
@@ -117,9 +121,13 @@ impl Scope {
     }
 }
 
-/// A list that prints as its items with commas between, so that a list of one prints as that one.
+/// A list that prints as its items with commas between.
 #[derive(Debug)]
-struct List(Vec<Value>);
+struct List {
+    items: Vec<Value>,
+    /// Most attributes have one value, which is not read as a list and so keeps its commas.
+    is_attribute: bool,
+}
 
 impl Object for List {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
@@ -127,23 +135,23 @@ impl Object for List {
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        self.0.get(key.as_usize()?).cloned()
+        self.items.get(key.as_usize()?).cloned()
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Seq(self.0.len())
+        Enumerator::Seq(self.items.len())
     }
 
     fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.as_slice() {
-            [only] => write!(f, "{only}"),
+        match self.items.as_slice() {
+            [only] if self.is_attribute => write!(f, "{only}"),
             items => f.write_str(&joined(items.iter().cloned(), ",")),
         }
     }
 }
 
-fn list<'a>(items: impl Iterator<Item = &'a str>) -> Value {
-    Value::from_object(List(items.map(Value::from).collect()))
+fn list<'a>(items: impl Iterator<Item = &'a str>, is_attribute: bool) -> Value {
+    Value::from_object(List { items: items.map(Value::from).collect(), is_attribute })
 }
 
 fn join(items: Value, separator: Option<&str>) -> Result<String, Error> {

@@ -94,6 +94,10 @@ impl Client {
         Reply::to(self.request("GET", url)).await
     }
 
+    pub async fn basic(&self, url: &str, name: &str, password: &str) -> Reply {
+        Reply::to(self.request("GET", url).basic_auth(name, Some(password))).await
+    }
+
     /// Submits the page's form, with its `csrf` token and these fields.
     pub async fn submit(&self, page: &Reply, fields: &[(&str, &str)]) -> Reply {
         let csrf = page.csrf();

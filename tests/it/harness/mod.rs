@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use certificates::Authority;
 pub use client::{Client, Reply, raw};
 pub use installation::{Files, Installation, PASSWORD};
-pub use process::{Process, node_script, run};
+pub use process::{Process, node_script, node_server, run, test_file};
 pub use slapd::Slapd;
 pub use upstream::Upstream;
 
@@ -36,4 +36,45 @@ pub async fn eventually(what: &str, mut is_so: impl AsyncFnMut() -> bool) {
         assert!(tokio::time::Instant::now() < deadline, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
+}
+
+/// A wiki for staff, with a public folder and one for admins; and reports for admins, on another domain.
+pub const TWO_APPS: &str = r#"
+    [defaults.app]
+    upstreams = ["{echo}"]
+    inject.headers = { X-User = "{{ user.name }}", X-Email = "{{ user.email }}", X-Roles = "{{ user.roles | join(',') }}" }
+
+    [app.wiki]
+    url = "http://wiki.test:{http}"
+    resource = [
+        { path = "/*", allow_roles = ["staff"] },
+        { path = "/public/*", public = true },
+        { path = "/admin/*", allow_roles = ["admins"] },
+        { path = "/api/*", contract = "basic", allow_roles = ["staff"] },
+    ]
+
+    [app.reports]
+    url = "https://reports.example:{https}"
+    resource = [{ path = "/*", allow_roles = ["admins"] }]
+"#;
+pub const WIKI: &str = "http://wiki.test:{http}/";
+pub const REPORTS: &str = "https://reports.example:{https}/";
+pub const IDP: &str = "http://login.test:{http}/";
+
+/// The URL of `path` in the wiki.
+pub fn wiki(path: &str) -> String {
+    format!("{WIKI}{path}")
+}
+
+/// `TWO_APPS` after `settings`, with ada in staff and admins, and bob in staff.
+pub async fn two_apps(settings: &str) -> Installation {
+    let site = Installation::start(&format!("{settings}\n{TWO_APPS}")).await;
+    tokio::join!(site.add_user("ada", &["staff", "admins"]), site.add_user("bob", &["staff"]));
+    site
+}
+
+/// An application at `WIKI` with these settings, all of it public.
+pub fn public_app(settings: &str) -> String {
+    let upstreams = if settings.contains("upstreams") { "" } else { "upstreams = ['{echo}']" };
+    format!("[app.wiki]\nurl = '{WIKI}'\nresource = [{{ path = '/*', public = true }}]\n{upstreams}\n{settings}\n")
 }

@@ -72,8 +72,17 @@ pub async fn run(command: &mut tokio::process::Command) -> String {
     printed.into_owned()
 }
 
+/// The path of a file under `tests/`.
+pub fn test_file(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
+}
+
 /// Runs a script under `tests/`, which finds `settings` as JSON in its first argument.
 pub async fn node_script(name: &str, settings: serde_json::Value) -> String {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name);
-    run(tokio::process::Command::new("node").arg(script).arg(settings.to_string())).await
+    run(tokio::process::Command::new("node").arg(test_file(name)).arg(settings.to_string())).await
+}
+
+/// The same for a script that goes on listening on `port`.
+pub async fn node_server(name: &str, settings: &serde_json::Value, log: &Path, port: u16) -> Process {
+    Process::listening(Command::new("node").arg(test_file(name)).arg(settings.to_string()), log, port).await
 }
