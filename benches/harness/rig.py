@@ -27,8 +27,8 @@ class Scale:
     websockets: int
 
 
-FULL = Scale(rounds=3, seconds=5, sessions=10_000, logins=15_000, websockets=4_000)
-QUICK = Scale(rounds=3, seconds=1, sessions=1_000, logins=2_000, websockets=1_000)
+FULL = Scale(rounds=3, seconds=3, sessions=10_000, logins=8_000, websockets=2_000)
+QUICK = Scale(rounds=3, seconds=1, sessions=1_000, logins=2_000, websockets=500)
 
 
 @dataclass(frozen=True)

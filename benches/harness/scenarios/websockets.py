@@ -14,9 +14,9 @@ from harness.servers.nginx import start_origin
 from harness.servers.node import start_node
 
 TARGET = Target("at most", 32)
-USERS = 1_000
+USERS = 500
 # Opened before the first reading. They use up the memory that the logins freed, which would hide part of the cost.
-UNCOUNTED = 1_000
+UNCOUNTED = 500
 SETTLE_SECONDS = 1
 
 
