@@ -53,14 +53,21 @@ impl Cookie {
 
 /// The `name=value` pairs of a request, over all its `Cookie` lines.
 pub fn pairs(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
-    let lines = headers.get_all(COOKIE).into_iter();
-    lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b';')).map(<[u8]>::trim_ascii).filter(|p| !p.is_empty())
+    headers.get_all(COOKIE).into_iter().flat_map(|line| {
+        let mut rest = Some(line.as_bytes());
+        let pairs = std::iter::from_fn(move || {
+            let (pair, after) = cut(rest?, b';');
+            rest = after;
+            Some(pair.trim_ascii())
+        });
+        pairs.filter(|pair| !pair.is_empty())
+    })
 }
 
 /// The name and the value of a pair.
 pub fn split(pair: &[u8]) -> (&[u8], &[u8]) {
-    let mut halves = pair.splitn(2, |&byte| byte == b'=').map(<[u8]>::trim_ascii);
-    (halves.next().unwrap_or_default(), halves.next().unwrap_or_default())
+    let (name, value) = cut(pair, b'=');
+    (name.trim_ascii(), value.unwrap_or_default().trim_ascii())
 }
 
 /// Whether a pair, or a `Set-Cookie` value, is for a cookie of any Portcullis installation.
@@ -69,6 +76,12 @@ pub fn is_ours(cookie: &[u8]) -> bool {
     let start = cookie.iter().position(|byte| !matches!(byte, b'=' | b' ' | b'\t')).unwrap_or(cookie.len());
     let name = cookie.get(start..).unwrap_or_default();
     strip_prefix(strip_prefix(name, HOST_ONLY).unwrap_or(name), PREFIX).is_some()
+}
+
+/// Every request's cookies are scanned more than once, and they are most of its bytes.
+fn cut(text: &[u8], separator: u8) -> (&[u8], Option<&[u8]>) {
+    let (before, rest) = text.split_at(memchr::memchr(separator, text).unwrap_or(text.len()));
+    (before, rest.get(1..))
 }
 
 fn strip_prefix<'a>(text: &'a [u8], prefix: &str) -> Option<&'a [u8]> {

@@ -38,9 +38,12 @@ impl ConfigError {
         let (before, after) = text.split_at(text.floor_char_boundary(span.start));
         let lead = before.rsplit('\n').next().unwrap_or_default();
         let rest = after.lines().next().unwrap_or_default();
+        // Where a key is at fault its value adds nothing, and a misspelt key may well be a secret's.
+        let key = rest.split_at_checked(span.len()).filter(|(_, after)| after.trim_start().starts_with('='));
+        let rest = key.map_or(rest.to_owned(), |(key, _)| format!("{key} = …"));
         let shown = masked(&format!("{lead}{rest}").replace('\t', " "));
         let column = lead.chars().count().min(shown.chars().count());
-        let marked = rest.get(..span.len()).unwrap_or(rest).chars().count();
+        let marked = rest.get(..span.len()).unwrap_or(&rest).chars().count();
         let width = marked.min(shown.chars().count() - column).max(1);
         self.0.excerpt = Some(Excerpt { line: before.matches('\n').count() + 1, column, width, text: shown });
         self

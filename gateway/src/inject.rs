@@ -173,6 +173,16 @@ impl Injection {
         Scope::new(user, &policy.roles.of(user), &self.attributes, |group| self.shows_group(group)).with("login", login)
     }
 
+    /// The injected headers, as they are spelled.
+    pub fn headers(&self) -> impl Iterator<Item = &HeaderName> {
+        static BASIC: HeaderName = AUTHORIZATION;
+        self.fields.iter().filter_map(|field| match &field.place {
+            Place::Header(name) => Some(name),
+            Place::Basic(_) => Some(&BASIC),
+            Place::Query | Place::Cookie => None,
+        })
+    }
+
     pub fn shows_group(&self, group: &str) -> bool {
         self.groups.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(group)))
     }

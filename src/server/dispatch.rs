@@ -7,7 +7,7 @@ use http::header::{CONNECTION, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderValue, Request, Response, Version};
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use portcullis_common::{Client, Code, Refusal, client};
 use portcullis_gateway::{Arrival, Body, Visited, body};
 use portcullis_idp::Idp;
@@ -45,7 +45,8 @@ pub async fn respond(line: &Line, request: Request<Incoming>, allows_chunks: boo
             (_, true) => {
                 let arrival =
                     Arrival { peer: &line.peer, client: &client, authority: host, worker: line.worker.unwrap_or(0) };
-                server.gateway.handle(Request::from_parts(head, body::boxed(incoming)), arrival).await
+                let body = if incoming.is_end_stream() { body::empty() } else { body::boxed(incoming) };
+                server.gateway.handle(Request::from_parts(head, body), arrival).await
             }
             (_, false) => refuse(Code::NotFound.into()),
         },

@@ -42,11 +42,12 @@ async fn works_behind(name: &str, command: impl FnOnce(&Files, u16) -> Command) 
     )
     .await;
     let url = |path: &str| format!("http://wiki.test:{front}/{path}");
-    let forging = |client: Client| client.with("x-user", "admin").with("x_user", "admin").with("x-email", "admin");
+    let forging = |client: Client| client.with("x-user", "admin").with("x-email", "admin");
     eventually("the proxy has its routes", async || site.script().get(&url("public/x")).await.status == 200).await;
 
     let public = forging(site.script()).get(&url("public/x")).await;
     assert!(public.status == 200 && !public.text.contains("admin"), "{public:?}");
+    assert!(!site.script().with("x_user", "admin").get(&url("public/x")).await.text.contains("admin"));
     assert_eq!(site.script().get(&url("page")).await.status, 401);
     assert_eq!(Reply::to(site.script().request("POST", &url("public/x"))).await.status, 403);
 
@@ -104,9 +105,9 @@ async fn caddy_works_with_its_example() {
 #[tokio::test]
 #[ignore = "needs Traefik"]
 async fn traefik_works_with_its_example() {
-    works_behind("traefik.yml", |_, front| {
+    works_behind("traefik-routes.yml", |_, front| {
         let mut traefik = tool("traefik");
-        traefik.args(["--providers.file.filename=traefik.yml", "--global.checkNewVersion=false"]);
+        traefik.args(["--providers.file.filename=traefik-routes.yml", "--global.checkNewVersion=false"]);
         traefik.arg(format!("--entryPoints.web.address=127.0.0.1:{front}"));
         traefik
     })

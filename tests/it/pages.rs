@@ -29,6 +29,7 @@ async fn the_operator_sets_a_name_and_logo_replaces_a_template_and_adds_a_langua
         "\u{feff}{% extends 'layout.html' %}{% block content %}{{ t.custom.bye }}{% endblock %}",
     );
     files.write("text/de.toml", "\u{feff}custom.bye = 'Tschüss'\r\n[login]\r\nsubmit = 'Anmelden'\r\n[error.sign_in_required]\r\ntext = 'Bitte anmelden.'");
+    files.write("text/en.toml", "custom.bye = 'Bye'");
     let site = files.start().await;
     let german = site.browser().with("accept-language", "fr, de-CH;q=0.9, en;q=0.5");
 

@@ -44,7 +44,8 @@ async fn idle_upstreams_take_turns_and_a_loaded_one_is_spared() {
     let waiting = tokio::spawn(site.script().request("GET", &wiki("wait")).send());
     eventually("one of them is busy", async || a.hits() + b.hits() == 7).await;
 
-    assert_eq!(servers(&site).await, [if a.hits() > b.hits() { "b" } else { "a" }.to_owned()].into());
+    let idle = if a.hits() > b.hits() { "b" } else { "a" };
+    assert_eq!(servers(&site).await, [idle.to_owned()].into());
     waiting.abort();
 }
 

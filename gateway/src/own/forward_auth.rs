@@ -3,7 +3,7 @@
 use http::header::{COOKIE, LOCATION};
 use http::request::Parts;
 use http::uri::Authority;
-use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 use portcullis_common::client::is_navigation;
 use portcullis_common::{Client, Code, Refusal};
 use portcullis_pages::{Page, json, redirect};
@@ -92,21 +92,30 @@ impl Question {
             }
         };
         // We cannot take these out of the request, as we would if it passed through us.
-        if permit.depends_on_method
-            && exchange.head.headers.keys().any(|name| scrub::overrides_method(&scrub::loose(name.as_ref())))
-        {
-            return Err(Code::BadRequest.because("the request tries to override its method"));
+        let injection = &exchange.app.injection;
+        let is_forgery = |name: &&HeaderName| {
+            let loose = scrub::loose(name.as_ref());
+            (permit.depends_on_method && scrub::overrides_method(&loose))
+                || (injection.header_names.contains(&loose) && injection.headers().all(|injected| injected != *name))
+        };
+        if let Some(name) = exchange.head.headers.keys().find(is_forgery) {
+            return Err(
+                Code::BadRequest.because(format!("the client sent {name}, which the other proxy would pass on"))
+            );
         }
         for value in exchange.head.headers.get_all(DESTINATION) {
             destination::authorize_unmapped(exchange, &permit, value)?;
         }
-        let identity =
-            permit.visitor().map(|visitor| exchange.app.injection.identity(exchange, visitor)).transpose()?;
+        let identity = permit.visitor().map(|visitor| injection.identity(exchange, visitor)).transpose()?;
         let mut page = json(&serde_json::json!({ "decision": "allow" }));
         // Only for an application that is declared to be behind another proxy, whose operator keeps browsers from this route.
         let may_tell_secrets = exchange.app.forward_auth;
+        // Empty unless there is a value: Caddy fills in a missing header with its own placeholder, or leaves the client's.
+        page.headers_mut().extend(injection.headers().map(|name| (name.clone(), HeaderValue::from_static(""))));
         let injected = identity.iter().flat_map(|identity| &identity.headers);
-        page.headers_mut().extend(injected.filter(|(_, value)| may_tell_secrets || !value.is_sensitive()).cloned());
+        for (name, value) in injected.filter(|(_, value)| may_tell_secrets || !value.is_sensitive()) {
+            page.headers_mut().insert(name.clone(), value.clone());
+        }
         if may_tell_secrets {
             let cookies = scrub::cookie_header(exchange, identity.as_deref());
             page.headers_mut().insert(COOKIE, cookies.unwrap_or(HeaderValue::from_static("")));

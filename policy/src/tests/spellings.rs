@@ -41,7 +41,7 @@ fn served(path: &str, steps: &[Step]) -> &'static str {
     let read = steps.iter().fold(path.to_owned(), |path, step| step(&path));
     let mut segments = Vec::new();
     for segment in read.split('/').filter(|segment| !["", "."].contains(segment)) {
-        if segment == ".." { drop(segments.pop()) } else { segments.push(segment) }
+        if segment == ".." { _ = segments.pop() } else { segments.push(segment) }
     }
     let ends_with = |suffix| !read.ends_with('/') && segments.last().is_some_and(|last| last.ends_with(suffix));
     match segments[..] {
