@@ -8,6 +8,7 @@ mod hashing;
 mod local;
 mod login;
 mod lookup;
+mod secrets;
 mod settings;
 mod throttle;
 mod turns;
@@ -29,6 +30,7 @@ pub use crate::handoff::{Attempt, Farewell, Redeemed};
 pub use crate::local::{UserChange, UserError};
 pub use crate::login::{PasswordLogin, Step};
 pub use crate::lookup::Unknown;
+pub use crate::secrets::{Slot, StoredSecret};
 pub use crate::settings::Settings;
 pub use crate::visitor::Visitor;
 
@@ -65,6 +67,7 @@ struct Seals {
     form: Sealer,
     device: Sealer,
     password: Sealer,
+    secret: Sealer,
 }
 
 impl Accounts {
@@ -80,6 +83,7 @@ impl Accounts {
                 form: keyring.sealer("form token"),
                 device: keyring.sealer("device cookie"),
                 password: keyring.sealer("login password"),
+                secret: keyring.sealer("stored secret"),
             },
             hashing: hashing::Hashing::default(),
             turns: turns::Turns::default(),

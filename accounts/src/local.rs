@@ -101,12 +101,17 @@ impl Accounts {
         let removed = Some(self.services.clock.now());
         let user =
             LocalUser { email: None, groups: Vec::new(), password_hash: None, removed, ..self.existing(&name).await? };
-        self.save(&user, "removed").await
+        self.save(&user, "removed").await?;
+        // Only now that the user's sessions are over, so that none of them can store another.
+        self.services.database.forget_secrets(&to_user(&user).id, "").await?;
+        Ok(())
     }
 
     pub async fn free_name(&self, name: &str) -> Result<(), UserError> {
         let user = self.services.database.user_named(&fold(name)).await?.filter(|user| user.removed.is_some());
         let user = user.ok_or_else(|| UserError::NotReserved(name.to_owned()))?;
+        // In case the removal was cut short.
+        self.services.database.forget_secrets(&to_user(&user).id, "").await?;
         self.services.database.forget_user(&user.id).await?;
         self.note(&user, "name freed");
         Ok(())

@@ -2,6 +2,7 @@
 
 mod audit;
 mod migrate;
+mod secrets;
 mod spool;
 mod users;
 
@@ -12,6 +13,7 @@ use portcullis_common::{Code, Refusal, files};
 use sqlx::AnyPool;
 use sqlx::any::AnyPoolOptions;
 
+pub use crate::secrets::SealedSecret;
 pub use crate::spool::Spool;
 pub use crate::users::LocalUser;
 

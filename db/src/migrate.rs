@@ -12,8 +12,14 @@ struct Migration {
 }
 
 /// Add to the end; never change one that has been released.
-const MIGRATIONS: &[Migration] =
-    &[Migration { version: 1, oldest_reader: ("0.1.0", 1), script: include_str!("../migrations/0001_start.sql") }];
+const MIGRATIONS: &[Migration] = &[
+    Migration { version: 1, oldest_reader: ("0.1.0", 1), script: include_str!("../migrations/0001_start.sql") },
+    Migration {
+        version: 2,
+        oldest_reader: ("0.1.0", 1),
+        script: include_str!("../migrations/0002_stored_secrets.sql"),
+    },
+];
 
 const LEDGER: &str = "CREATE TABLE IF NOT EXISTS migrations \
     (version BIGINT PRIMARY KEY, oldest_release TEXT NOT NULL, oldest_version BIGINT NOT NULL)";

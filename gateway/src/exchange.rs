@@ -92,7 +92,8 @@ impl<'a> Exchange<'a> {
                 return Ok(Box::pin(sign_in::ask(self, &matched, contract, body)).await?.map(body::full));
             }
         };
-        let outbound = scrub::outbound(self, &permit)?;
+        let mut outbound = scrub::outbound(self, &permit)?;
+        let jar = content::Jar::open(self, &permit, &mut outbound).await?;
         let origin = permit.origin(self)?;
 
         let mut response = if websocket::is_requested(&self.head) {
@@ -102,6 +103,9 @@ impl<'a> Exchange<'a> {
             content::pass(self, &permit, origin, outbound, body).await?
         };
         respond::finish(self, &permit, &mut response);
+        if let Some(jar) = jar {
+            jar.close(self, &permit, response.headers_mut());
+        }
         if replayed {
             parked::forget(self, &mut response);
         }

@@ -1,5 +1,6 @@
-//! The identity provider: the login form, the portal of a user's applications, and sign-out.
+//! The identity provider: the login form, the portal of a user's applications, their account, and sign-out.
 
+mod account;
 mod login;
 mod logout;
 mod portal;
@@ -14,7 +15,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
 use http::header::{ACCEPT, ACCEPT_LANGUAGE, STRICT_TRANSPORT_SECURITY};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
-use portcullis_accounts::{Accounts, Site};
+use portcullis_accounts::{Accounts, Site, Slot};
 use portcullis_common::{Client, Code, Refusal};
 use portcullis_config::{Config, PublicUrl};
 use portcullis_pages::{Pages, Way, redirect};
@@ -39,7 +40,10 @@ struct Shared {
     pages: Arc<Pages>,
     /// By application.
     listings: HashMap<Arc<str>, portal::Listing>,
+    /// By application: the stored secrets that its forms read.
+    slots: HashMap<Arc<str>, Vec<Slot>>,
     form_timeout: std::time::Duration,
+    time_zone: jiff::tz::TimeZone,
 }
 
 impl Idp {
@@ -52,15 +56,22 @@ impl Idp {
         let shared = Arc::new(Shared {
             site: Site::new(&url),
             listings: listings.collect(),
+            slots: config
+                .apps
+                .iter()
+                .map(|(name, app)| (name.get_ref().0.clone(), account::slots(config, app)))
+                .collect(),
             url,
             accounts,
             policy,
             pages,
             form_timeout,
+            time_zone: config.time_zone.0.clone(),
         });
         let at = |path: &str| format!("{}{path}", shared.url.prefix);
         let router = Router::new()
             .route(&at("/"), get(portal::show))
+            .route(&at("/account"), get(account::show).post(account::submit))
             .route(&at("/login"), get(login::show).post(login::submit))
             .route(&at("/logout"), get(logout::show).post(logout::submit))
             .method_not_allowed_fallback(async || Failure::from(Code::MethodNotAllowed))

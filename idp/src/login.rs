@@ -97,6 +97,7 @@ impl Purpose {
         visitor.session.touch(visit.client.time);
         let location = match self.attempt {
             Some(attempt) => visit.idp.accounts.hand_over(attempt, visitor, visit.client.time).await?,
+            None if visit.parameter("then").as_deref() == Some("account") => visit.idp.url.join("/account"),
             None => visit.idp.url.join("/"),
         };
         redirect(StatusCode::SEE_OTHER, &location)

@@ -15,7 +15,9 @@ macro_rules! built_in {
 }
 
 const BUILT_IN: &[(&str, &str)] = built_in![
+    "account.html",
     "error.html",
+    "form-fill.html",
     "layout.html",
     "login.html",
     "logout.html",

@@ -1,5 +1,6 @@
 //! `demo`: a whole installation on loopback, on an ordinary configuration that its user can then edit.
 
+mod legacy;
 mod samples;
 
 use std::fs;
@@ -17,10 +18,10 @@ use crate::node::{Node, Options};
 
 const CONFIGURATION: &str = include_str!("portcullis.toml.in");
 /// The ports that the configuration counts from its first.
-const PORTS: u16 = 8;
+const PORTS: u16 = 10;
 const USERS: [(&str, &[&str], &str); 3] = [
     ("ada", &["staff", "managers"], "everything"),
-    ("bob", &["staff"], "the wiki, but not its admin page or the reports"),
+    ("bob", &["staff"], "all but the reports and the wiki's admin page"),
     ("eve", &[], "only what is public"),
 ];
 
@@ -29,7 +30,7 @@ pub struct Arguments {
     /// Put your own application, running at this URL, behind the gateway too
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
-    /// The first of the eight ports that a new demo uses [default: the first free ones from 8080]
+    /// The first of the ten ports that a new demo uses [default: the first free ones from 8080]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..65_000))]
     port: Option<u16>,
 }
@@ -41,7 +42,8 @@ pub async fn run(config_path: Option<&Path>, arguments: Arguments) -> Result<()>
         arguments.upstream.map(UpstreamUrl::try_from).transpose().map_err(|error| anyhow!("--upstream: {error}"))?;
     write_files(path, arguments.port, upstream.as_ref())?;
     let config = Config::load(path)?;
-    samples::start(&config).await?;
+    let legacy_users = legacy::Users::default();
+    samples::start(&config, &legacy_users).await?;
     let node = Node::start(path, Options::default()).await?;
 
     say("\nPortcullis is running, on this machine only.\n");
@@ -54,6 +56,7 @@ pub async fn run(config_path: Option<&Path>, arguments: Arguments) -> Result<()>
     say("\n  User  Password             May open");
     for (name, groups, access) in USERS {
         if let Some(password) = new_password(&node, name, groups).await? {
+            legacy_users.add(name, &password);
             say(format_args!("  {name:<6}{}  {access}", password.expose()));
         }
     }

@@ -1,4 +1,4 @@
-//! The demo's two applications. They know nothing of Portcullis but the headers that it sends them.
+//! The demo's applications. They know nothing of Portcullis but, at most, the headers that it sends them.
 
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -7,12 +7,16 @@ use axum::Router;
 use axum::extract::State;
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode, Uri};
-use minijinja::{Environment, context};
+use minijinja::{Environment, Value, context};
 use portcullis_config::Config;
 use tokio::net::TcpListener;
 
-const NAMES: [&str; 2] = ["wiki", "reports"];
+use super::legacy;
+
+const LEGACY: &str = "timesheets";
+const NAMES: [&str; 3] = ["wiki", "reports", LEGACY];
 
 #[derive(Clone)]
 struct Sample {
@@ -25,7 +29,7 @@ struct Sample {
 }
 
 /// Serves each sample at the loopback upstreams that the configuration gives it.
-pub async fn start(config: &Config) -> Result<()> {
+pub async fn start(config: &Config, legacy_users: &legacy::Users) -> Result<()> {
     let samples = || config.apps.iter().filter(|(name, _)| NAMES.contains(&&**name.get_ref()));
     let title = |name: &str, app: &portcullis_config::App| app.title.clone().unwrap_or_else(|| name.to_owned());
     for (name, app) in samples() {
@@ -42,11 +46,15 @@ pub async fn start(config: &Config) -> Result<()> {
             let sample = Sample {
                 title: title(name.get_ref(), app),
                 address,
-                portal,
+                portal: portal.clone(),
                 other: other.clone(),
                 is_wiki: &**name.get_ref() == "wiki",
             };
-            let router = Router::new().route("/api/me", get(me)).fallback(page).with_state(sample);
+            let router = match &**name.get_ref() {
+                LEGACY => legacy::router(legacy_users.clone(), address, portal),
+                _ => Router::new().route("/api/me", get(me)).fallback(page).with_state(sample),
+            };
+            let router = router.route("/public/style.css", get(style));
             tokio::spawn(async move { axum::serve(listener, router).await });
         }
     }
@@ -67,7 +75,16 @@ async fn page(State(sample): State<Sample>, uri: Uri, headers: HeaderMap) -> Res
     let (headers, other) = (minijinja::value::Serde(injected(&headers)), minijinja::value::Serde(other));
     let values =
         context! { title, address => address.to_string(), portal, other, is_wiki, headers, path => uri.path() };
-    match Environment::new().render_named_str("sample.html", include_str!("sample.html"), values) {
+    render(include_str!("sample.html"), values)
+}
+
+async fn style() -> Response {
+    ([(CONTENT_TYPE, "text/css"), (CACHE_CONTROL, "public, max-age=300")], include_str!("sample.css")).into_response()
+}
+
+pub fn render(template: &str, values: Value) -> Response {
+    // The name's extension is what turns escaping on.
+    match Environment::new().render_named_str("page.html", template, values) {
         Ok(html) => Html(html).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }

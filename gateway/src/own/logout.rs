@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{field, parameter};
 use crate::exchange::Exchange;
-use crate::{Body, body};
+use crate::{Body, body, content};
 
 const MAX_FORM: usize = 4 << 10;
 
@@ -59,5 +59,6 @@ fn move_on(exchange: &Exchange<'_>, farewell: Farewell) -> Result<Page, Refusal>
         }
     };
     page.headers_mut().extend(site.drop_session(request).map(|cookie| (SET_COOKIE, cookie)));
+    content::Jar::empty(exchange, page.headers_mut());
     Ok(page)
 }

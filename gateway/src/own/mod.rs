@@ -1,5 +1,6 @@
 //! The routes under `/.portcullis/`, which every application has and no upstream ever sees.
 
+mod form_fill;
 mod forward_auth;
 mod login;
 mod logout;
@@ -30,7 +31,8 @@ pub async fn serve(exchange: &mut Exchange<'_>, body: Body) -> Result<Page, Refu
         ("/logout", Method::GET) => logout::show(exchange).await,
         ("/logout", Method::POST) => logout::submit(exchange, body).await,
         ("/whoami", Method::GET) => whoami::show(exchange).await,
-        ("/login" | "/callback" | "/logout" | "/whoami", _) => Err(Code::MethodNotAllowed.into()),
+        ("/form-fill", Method::POST) => form_fill::submit(exchange, body).await,
+        ("/login" | "/callback" | "/logout" | "/whoami" | "/form-fill", _) => Err(Code::MethodNotAllowed.into()),
         _ => Err(Code::NotFound.into()),
     }
 }

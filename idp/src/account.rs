@@ -1,0 +1,101 @@
+//! `/account`: the secrets that a user has stored for form fill. They can be replaced or removed, but never read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use http::{Method, StatusCode};
+use portcullis_accounts::{Slot, Step, Visitor};
+use portcullis_common::{Code, Refusal};
+use portcullis_config::{self as config, Config, FORM};
+use portcullis_pages::redirect;
+use portcullis_policy::{Circumstances, Template};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::Shared;
+use crate::visit::{Answer, Visit, answer};
+
+/// The secrets under one `secrets.GROUP`.
+#[derive(Default, Serialize)]
+struct Group<'a> {
+    name: &'a str,
+    /// The titles of those that read it.
+    applications: BTreeSet<&'a str>,
+    /// Each with whether it is stored.
+    slots: BTreeSet<(&'a Slot, bool)>,
+    changed: Option<String>,
+}
+
+/// What an application's forms read. A broken template is for the gateway to report.
+pub fn slots(config: &Config, app: &config::App) -> Vec<Slot> {
+    let sources = app.form_fill.iter().flat_map(|form| form.fields.values());
+    let templates = sources.filter_map(|source| Template::new(config, source, &["login", "secrets"]).ok());
+    templates.flat_map(|template| template.variables).filter_map(|variable| Slot::of_variable(&variable)).collect()
+}
+
+pub async fn show(visit: Visit) -> Answer {
+    let Some(visitor) = owner(&visit).await? else { return sign_in_first(&visit) };
+    let stored = visit.idp.accounts.secrets_of(&visitor.user).await?;
+    let mut groups: BTreeMap<&str, Group<'_>> = BTreeMap::new();
+    for (title, slot) in wanted(&visit, &visitor) {
+        let group = groups.entry(&slot.group).or_default();
+        group.applications.insert(title);
+        group.slots.insert((slot, stored.contains_key(slot)));
+    }
+    for (slot, secret) in &stored {
+        let date = jiff::Timestamp::from_millisecond(secret.changed.signed()).ok();
+        let date = date.map(|time| time.to_zoned(visit.idp.time_zone.clone()).date().to_string());
+        let group = groups.entry(&slot.group).or_default();
+        group.changed = group.changed.take().max(date);
+    }
+    let groups: Vec<_> = groups.into_iter().map(|(name, group)| Group { name, ..group }).collect();
+    let done = visit.parameter("done").filter(|done| ["saved", "removed"].contains(&done.as_str()));
+    answer(visit.form_page("account.html", json!({ "user": visitor.user.name, "groups": groups, "done": done })))
+}
+
+pub async fn submit(visit: Visit) -> Answer {
+    let Shared { accounts, url, .. } = &*visit.idp;
+    visit.check_form()?;
+    let Some(visitor) = owner(&visit).await? else { return sign_in_first(&visit) };
+    let group = visit.field("group");
+    let done = if visit.field("remove").is_empty() {
+        let slots: BTreeSet<_> = wanted(&visit, &visitor).map(|(_, slot)| slot).collect();
+        let slots: Vec<_> = slots.into_iter().filter(|slot| slot.group == group).cloned().collect();
+        if slots.is_empty() {
+            return Err(Code::AccessDenied.because("none of the user's applications reads these secrets").into());
+        }
+        accounts.store_secrets(&visitor, &visit.client, &slots, |key| visit.field(key).into()).await?;
+        "saved"
+    } else {
+        accounts.forget_secrets(&visitor, &visit.client, &group).await?;
+        "removed"
+    };
+    answer(redirect(StatusCode::SEE_OTHER, &url.join(&format!("/account?done={done}")))?)
+}
+
+async fn owner(visit: &Visit) -> Result<Option<Visitor>, Refusal> {
+    let contract = visit.idp.policy.contracts.get(FORM).ok_or(Code::Internal)?;
+    match Step::next(visit.visitor().await?, contract, &visit.client)? {
+        Step::Ask(_) => Ok(None),
+        Step::Done(visitor) => {
+            visitor.session.touch(visit.client.time);
+            Ok(Some(visitor))
+        }
+    }
+}
+
+fn sign_in_first(visit: &Visit) -> Answer {
+    answer(redirect(StatusCode::SEE_OTHER, &visit.idp.url.join("/login?then=account"))?)
+}
+
+/// The slots of the applications that the user may open, each with its application's title.
+fn wanted<'a>(visit: &'a Visit, visitor: &'a Visitor) -> impl Iterator<Item = (&'a str, &'a Slot)> {
+    let Shared { policy, listings, slots, .. } = &*visit.idp;
+    let asked = Circumstances { method: Method::GET, address: visit.client.address, time: visit.client.time };
+    let open = policy.applications.iter().filter_map(move |application| {
+        let slots = slots.get(&application.name).filter(|slots| !slots.is_empty())?;
+        policy.way_in(application, &visitor.user, &asked)?;
+        let title = &*listings.get(&application.name)?.title;
+        Some(slots.iter().map(move |slot| (title, slot)))
+    });
+    open.flatten()
+}
