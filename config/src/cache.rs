@@ -19,6 +19,8 @@ pub struct Cache {
     pub max_wait: Period,
     /// Whether a request's own `Cache-Control` counts, as when a browser reloads.
     pub obey_clients: bool,
+    /// Whether the `max-age` of `Surrogate-Control` counts. It may be meant for a CDN, which is purged when we are not.
+    pub obey_surrogate_control: bool,
 }
 
 impl Default for Cache {
@@ -30,6 +32,7 @@ impl Default for Cache {
             stale_if_error: None,
             max_wait: Period::seconds(10),
             obey_clients: true,
+            obey_surrogate_control: true,
         }
     }
 }

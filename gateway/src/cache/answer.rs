@@ -11,6 +11,7 @@ use portcullis_common::client::list;
 use super::entry::{Entry, Head};
 use super::freshness::{Usable, date_in, only};
 use super::outcome::Outcome;
+use super::pieces;
 use super::range::{self, Extent};
 use super::request::Request;
 use super::scope::Scope;
@@ -37,9 +38,9 @@ pub fn whole(head: &Head, content: &Bytes, request: &Request, now: Time) -> Resp
     let is_ranged = request.needs.has_range && head.status == StatusCode::OK && is_range_current(head, asked);
     let range = is_ranged.then(|| only(asked, &RANGE)).flatten();
     let (mut response, content_range) = match range.map_or(Extent::Whole, |range| range::select(range, length)) {
-        Extent::Whole => return with_body(head, body::full(content.clone()), now),
+        Extent::Whole => return with_body(head, pieces::body(content.clone()), now),
         Extent::Part(part) => {
-            let mut response = with_body(head, body::full(content.slice(part.clone())), now);
+            let mut response = with_body(head, pieces::body(content.slice(part.clone())), now);
             *response.status_mut() = StatusCode::PARTIAL_CONTENT;
             response.headers_mut().insert(CONTENT_LENGTH, part.len().into());
             (response, format!("bytes {}-{}/{length}", part.start, part.end - 1))

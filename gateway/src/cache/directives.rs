@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use http::HeaderMap;
 use http::header::CACHE_CONTROL;
+use http::{HeaderMap, HeaderName};
+use portcullis_common::client::list;
 
+const SURROGATE_CONTROL: HeaderName = HeaderName::from_static("surrogate-control");
 /// A greater number of seconds is read as this one (section 1.2.2).
 const MAX_SECONDS: u64 = 1 << 31;
 
@@ -32,6 +34,22 @@ impl Directives {
         let mut directives = Self::default();
         headers.get_all(CACHE_CONTROL).iter().for_each(|line| directives.read_line(line.as_bytes()));
         directives
+    }
+
+    /// Adds what `Surrogate-Control` tells reverse proxies (W3C, Edge Architecture Specification, section 2.2).
+    ///
+    /// It can forbid storing, and set the lifetime. It lifts no ban of `Cache-Control`, and makes nothing `public`.
+    pub fn with_surrogate_control(mut self, headers: &HeaderMap, may_set_lifetime: bool) -> Self {
+        let mut surrogate = Self::default();
+        // What has a semicolon is for one device by name. After a plus comes a time for serving stale.
+        for directive in list(headers, &SURROGATE_CONTROL).filter(|directive| !directive.contains(&b';')) {
+            surrogate.read(directive.split(|&byte| byte == b'+').next().unwrap_or_default());
+        }
+        self.no_store |= surrogate.no_store;
+        if let Some(lifetime) = surrogate.max_age.filter(|_| may_set_lifetime) {
+            (self.max_age, self.s_maxage) = (Some(lifetime), self.s_maxage.and(Some(lifetime)));
+        }
+        self
     }
 
     fn read_line(&mut self, line: &[u8]) {

@@ -50,7 +50,7 @@ pub fn admit(
     trip: Trip,
     settings: &config::Cache,
 ) -> Option<(Head, Arc<Terms>)> {
-    let said = Directives::of(headers);
+    let said = Directives::of(headers).with_surrogate_control(headers, settings.obey_surrogate_control);
     let allows_authorization = said.public || said.must_revalidate || said.s_maxage.is_some();
     let is_refused = said.no_store
         || said.private

@@ -9,11 +9,14 @@ mod forward;
 mod freshness;
 mod miss;
 mod outcome;
+mod pieces;
 mod purge;
 mod range;
 mod request;
 mod scope;
 mod store;
+#[cfg(test)]
+mod tests;
 mod variant;
 
 use std::sync::{Arc, Weak};

@@ -74,7 +74,8 @@ fn setup(name: &str, table: &config::App, settings: &config::Cache) -> Digest {
         table.client_certificate.as_ref().map(|client| client.certificate.get_ref()),
         table.trust.iter().map(|file| file.get_ref()).collect::<Vec<_>>(),
     );
-    let lifetimes = (settings.default_lifetime, settings.max_lifetime, settings.stale_if_error);
+    let lifetimes =
+        (settings.default_lifetime, settings.max_lifetime, settings.stale_if_error, settings.obey_surrogate_control);
     let all = (name, table.strip_prefix, templates, basic, &inject.groups, tls, lifetimes);
     Digest::of(format!("{all:?}").as_bytes())
 }

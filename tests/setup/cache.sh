@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# The outside judge of the HTTP cache.
+node_packages tests/cache-conformance
