@@ -21,6 +21,9 @@ pub struct FormFill {
     pub failure_text: Option<Spanned<String>>,
     #[serde(default)]
     pub hide_echoes: HideEchoes,
+    /// The cookies that the application's scripts set, and that the gateway so never sees being set.
+    #[serde(default)]
+    pub script_cookies: Vec<Spanned<String>>,
 }
 
 /// Which responses are searched for the form's secrets.

@@ -65,3 +65,16 @@ async fn a_tag_goes_when_its_cookie_does() {
 
     assert_eq!(tags(), 4);
 }
+
+#[tokio::test]
+async fn a_listed_cookie_that_a_script_sets_does_not_serve_the_next_user_either() {
+    let legacy = Legacy::start(&format!("{BY_LOGIN}\nscript_cookies = ['token']")).await;
+    legacy.add_user("bob", &["staff"]).await;
+    let (browser, url) = (legacy.ada().await, at("/cookies"));
+    browser.jar.add_cookie_str("token=adas; Path=/", &legacy.fill(&url).parse().unwrap());
+    assert_eq!(browser.get(&url).await.text, "token=adas");
+    legacy.clock.advance(24 * 60 * MINUTE);
+
+    assert_eq!(browser.sign_in(&url, "bob", PASSWORD).await.text, "");
+    assert_eq!(browser.get(&url).await.text, "");
+}

@@ -58,7 +58,7 @@ async fn a_loop_that_shows_no_failure_is_stopped_too() {
 }
 
 #[tokio::test]
-async fn another_tab_and_a_later_login_are_no_failures() {
+async fn other_tabs_and_later_logins_are_no_failures() {
     let legacy = Legacy::start(BY_LOGIN).await;
     let browser = legacy.ada().await;
 
@@ -67,7 +67,9 @@ async fn another_tab_and_a_later_login_are_no_failures() {
 
     assert_eq!(browser.get(&at("/")).await.text, "Hello ada");
     assert_eq!(other_tab.send(&browser).await.text, "Hello ada");
-    assert_eq!(log_in(&browser).await.text, "Hello ada");
+    for _ in 0..10 {
+        assert_eq!(log_in(&browser).await.text, "Hello ada");
+    }
 }
 
 #[tokio::test]

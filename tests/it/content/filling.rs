@@ -169,6 +169,7 @@ async fn check_refuses_a_form_that_cannot_work() {
         ("{echo}", "login.password", "secrets.wiki", "know no `secrets.wiki`"),
         ("{echo}", BY_LOGIN, "fields = {}", "has no fields"),
         ("{echo}", "'Wrong'", "''", "every page holds this text"),
+        ("{echo}", "'Wrong'", "'Wrong'\nscript_cookies = ['a; b']", "cannot be a cookie's name"),
         ("http://app.internal", "", "", "without TLS"),
     ] {
         let files = Files::new(&format!(

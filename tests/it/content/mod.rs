@@ -3,6 +3,7 @@
 mod applications;
 mod compression;
 mod cookies;
+mod demo;
 mod echoes;
 mod failures;
 mod filling;

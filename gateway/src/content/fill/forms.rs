@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use http::HeaderName;
 use lol_html::Selector;
 use portcullis_accounts::Slot;
-use portcullis_common::Digest;
+use portcullis_common::{Digest, cookies};
 use portcullis_config::{self as config, Config, ConfigError, HideEchoes, Spanned};
 use portcullis_policy::{Application, Path, Template};
 
@@ -19,6 +20,7 @@ pub struct Forms {
     pub title: String,
     pub require_tls: bool,
     pub replays_password: bool,
+    pub script_cookies: BTreeSet<String>,
 }
 
 pub struct Form {
@@ -55,10 +57,16 @@ impl Forms {
     /// `None` if the application has none.
     pub fn new(config: &Config, application: &Application, table: &config::App) -> Result<Option<Self>, ConfigError> {
         let all = table.form_fill.iter().map(|form| Form::new(config, table, form)).collect::<Result<Vec<_>, _>>()?;
+        let script_cookies = table.form_fill.iter().flat_map(|form| &form.script_cookies);
+        let is_bad = |name: &str| name.parse::<HeaderName>().is_err() || cookies::is_ours(name.as_bytes());
+        if let Some(name) = script_cookies.clone().find(|name| is_bad(name.get_ref())) {
+            return Err(config.error(name, "this cannot be a cookie's name", "use letters, digits, `-` and `_`"));
+        }
         Ok((!all.is_empty()).then(|| Self {
             title: table.title.clone().unwrap_or_else(|| application.name.to_string()),
             require_tls: table.require_tls,
             replays_password: all.iter().flat_map(|form| &form.fields).any(|field| field.reads_password),
+            script_cookies: script_cookies.map(|name| name.get_ref().clone()).collect(),
             all,
         }))
     }

@@ -75,6 +75,7 @@ impl Jar {
         // Not on a public response, which a CDN may keep. These come first, so that the application's own prevail.
         if permit.visitor().is_some() {
             lines.extend(self.foreign().flat_map(|tag| tag.removal(exchange)));
+            lines.extend(self.missing_script_tags(exchange).map(|tag| tag.set(exchange)));
             let unowned = self.tags.into_iter().filter(|tag| tag.owner.is_none());
             lines.extend(unowned.map(|tag| Tag { owner: self.user, ..tag }.set(exchange)));
         }
@@ -87,6 +88,25 @@ impl Jar {
     /// Removes all of the application's cookies from the browser.
     pub fn empty(exchange: &Exchange<'_>, response: &mut HeaderMap) {
         response.extend(tags(exchange).iter().flat_map(|tag| tag.removal(exchange)).map(|line| (SET_COOKIE, line)));
+    }
+
+    /// A script may set its cookie at any time, so that one is tagged beforehand, at the paths that it may have.
+    fn missing_script_tags(&self, exchange: &Exchange<'_>) -> impl Iterator<Item = Tag> {
+        let names = exchange.app.content.forms.iter().flat_map(|forms| &forms.script_cookies);
+        let paths = ["/", &exchange.target.url.prefix].into_iter().filter(|path| !path.is_empty());
+        let tags = names.flat_map(move |name| {
+            paths.clone().map(move |path| Tag {
+                owner: self.user,
+                name: name.as_bytes().into(),
+                path: path.into(),
+                domain: Vec::new(),
+                is_partitioned: false,
+                expires: Some(exchange.client().time + LONGEST),
+            })
+        });
+        tags.filter(|new| {
+            !self.tags.iter().any(|held| (held.owner, &held.name, &held.path) == (new.owner, &new.name, &new.path))
+        })
     }
 
     fn foreign(&self) -> impl Iterator<Item = &Tag> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::header::{CACHE_CONTROL, ETAG, EXPIRES, LAST_MODIFIED};
-use http::{HeaderMap, HeaderValue, Response};
+use http::{HeaderMap, HeaderValue, Method, Response};
 use portcullis_common::{Code, Refusal};
 use portcullis_pages::Page;
 
@@ -42,6 +42,10 @@ impl Visit<'_> {
             }
             if found.as_ref().is_some_and(|found| found.form.id == form.id) {
                 return self.fail(form, trail.page.clone(), "the form came straight back").await;
+            }
+            // Nearly every application redirects after a good login.
+            if self.exchange.head.method == Method::GET && head.status.is_success() && found.is_none() {
+                self.tries(form).note_likely_success().await?;
             }
         }
         let fillable = found.and_then(|found| {

@@ -15,7 +15,11 @@ use crate::exchange::Exchange;
 /// For a browser to follow one redirect.
 const TRAIL_LIFETIME: Duration = Duration::from_secs(30);
 /// Stops the loops whose failure we cannot see, such as one through a page that moves on by itself.
-const MAX_TRIES: u32 = 5;
+const ALLOWANCE: u32 = 25;
+/// Out of the allowance, so that five tries use it up.
+const TRY_COST: i32 = 5;
+/// For a try that looks like a success, as each does when a browser restores many tabs.
+const LIKELY_SUCCESS_COST: i32 = 1;
 const TRIES_WINDOW: Duration = Duration::from_secs(5 * 60);
 
 /// Marks the answer to a submitted form, and each page that it redirects to. Another tab's requests have none.
@@ -62,7 +66,11 @@ impl<'a> Tries<'a> {
     }
 
     pub async fn note_sent(&self) -> Result<(), Refusal> {
-        self.add(self.sent, 1, TRIES_WINDOW).await.map(drop)
+        self.add(self.sent, TRY_COST, TRIES_WINDOW).await.map(drop)
+    }
+
+    pub async fn note_likely_success(&self) -> Result<(), Refusal> {
+        self.add(self.sent, LIKELY_SUCCESS_COST - TRY_COST, TRIES_WINDOW).await.map(drop)
     }
 
     /// It stands until the user acts, so that a reload does not send a wrong password again and lock their account.
@@ -75,7 +83,7 @@ impl<'a> Tries<'a> {
     }
 
     pub async fn are_used_up(&self) -> Result<bool, Refusal> {
-        Ok(self.add(self.sent, 0, TRIES_WINDOW).await? >= MAX_TRIES)
+        Ok(self.add(self.sent, 0, TRIES_WINDOW).await? >= ALLOWANCE)
     }
 
     pub async fn forget(&self) -> Result<(), Refusal> {
