@@ -14,7 +14,7 @@ const MAX_WAIT: Duration = Duration::from_secs(5);
 pub struct Hashing(Arc<Semaphore>);
 
 impl Default for Hashing {
-    /// Half the cores at most, so that a storm of sign-ins leaves the rest to the gateway.
+    /// Half the cores at most, so that a storm of strangers leaves the rest to the gateway.
     fn default() -> Self {
         Self(Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2)))))
     }

@@ -52,7 +52,12 @@ pub struct Accounts {
     settings: ArcSwap<Settings>,
     seals: Seals,
     hashing: hashing::Hashing,
+    /// A queue of their own, so that strangers cannot keep out those who have signed in before.
+    familiar_hashing: hashing::Hashing,
+    /// By account.
     turns: turns::Turns,
+    /// By address.
+    lanes: turns::Turns,
     basic_clients: basic::Clients,
     sign_ins: Load,
     outcomes: Family<Counter>,
@@ -86,7 +91,9 @@ impl Accounts {
                 secret: keyring.sealer("stored secret"),
             },
             hashing: hashing::Hashing::default(),
+            familiar_hashing: hashing::Hashing::default(),
             turns: turns::Turns::default(),
+            lanes: turns::Turns::default(),
             basic_clients: basic::Clients::default(),
             sign_ins: Load::default(),
             outcomes: metrics.counters("sign_ins", "Password checks, by contract and result"),

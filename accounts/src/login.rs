@@ -10,7 +10,7 @@ use portcullis_config::{Contract, Method};
 use portcullis_session_store::{Login, Session};
 use tokio::time::Instant;
 
-use crate::throttle::Guess;
+use crate::throttle::{Guess, next_lane};
 use crate::{Accounts, Settings, Visitor};
 
 pub(crate) const MAX_PASSWORD: usize = 1_024;
@@ -110,8 +110,10 @@ impl Accounts {
         );
         let mut failure = Event::of_request(Kind::SignInFailure, client).application(login.application.as_deref());
         let result = async {
+            let lane = next_lane(client.address);
+            let _lane = if familiar.is_none() { Some(self.lanes.take(&lane).await?) } else { None };
             guess.charge().await?;
-            let result = self.verify(&settings, name, &login.password, &mut failure).await;
+            let result = self.verify(&settings, name, login, &mut failure).await;
             match &result {
                 Err(refusal) if refusal.code == Code::WrongCredentials => guess.convict().await?,
                 _ => guess.acquit().await?,
@@ -134,9 +136,11 @@ impl Accounts {
         &self,
         settings: &Settings,
         name: &str,
-        password: &Secret,
+        login: &PasswordLogin,
         failure: &mut Event,
     ) -> Result<User, Refusal> {
+        let password = &login.password;
+        let hashing = if login.familiar.is_some() { &self.familiar_hashing } else { &self.hashing };
         if !is_possible_password(password) {
             return Err(Code::WrongCredentials.because("the password is empty, too long or holds a NUL"));
         }
@@ -144,14 +148,14 @@ impl Accounts {
             Ok(account) => account,
             Err(unknown) => {
                 if settings.directories.is_empty() {
-                    self.hashing.verify(password, None).await?;
+                    hashing.verify(password, None).await?;
                 }
                 return Err(Code::WrongCredentials.because(unknown.to_string()));
             }
         };
         failure.user_id = Some(account.id().into());
         failure.user_name = Some(account.name().into());
-        if !self.password_is_right(&account, password).await? {
+        if !account.password_is_right(password, hashing).await? {
             return Err(Code::WrongCredentials.because("the password is wrong"));
         }
         account.user(settings).await

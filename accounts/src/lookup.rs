@@ -8,6 +8,7 @@ use portcullis_common::{Refusal, Secret, User};
 use portcullis_db::LocalUser;
 
 use crate::directory::{self, Directory, Person};
+use crate::hashing::Hashing;
 use crate::{Accounts, Settings, local};
 
 pub(crate) enum Account {
@@ -57,13 +58,6 @@ impl Accounts {
         }
         Ok(Ok(Account::Directory(directory, person)))
     }
-
-    pub(crate) async fn password_is_right(&self, account: &Account, password: &Secret) -> Result<bool, Refusal> {
-        match account {
-            Account::Local(user) => self.hashing.verify(password, user.password_hash.as_deref()).await,
-            Account::Directory(directory, person) => directory.password_is_right(person, password).await,
-        }
-    }
 }
 
 impl Account {
@@ -78,6 +72,13 @@ impl Account {
         match self {
             Account::Local(user) => &user.name,
             Account::Directory(_, person) => &person.name,
+        }
+    }
+
+    pub async fn password_is_right(&self, password: &Secret, hashing: &Hashing) -> Result<bool, Refusal> {
+        match self {
+            Account::Local(user) => hashing.verify(password, user.password_hash.as_deref()).await,
+            Account::Directory(directory, person) => directory.password_is_right(person, password).await,
         }
     }
 

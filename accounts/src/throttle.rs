@@ -1,14 +1,25 @@
 //! Limits on guessing passwords, which a stranger cannot turn into a lock-out.
 //!
 //! Wrong passwords are counted for each client of an account, for the account as a whole, and for each address. A
-//! client that has signed in to the account before answers only to its own count.
+//! client that has signed in to the account before is spared the counts that strangers can raise.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use portcullis_common::client::subscriber;
 use portcullis_common::{Code, Digest, Refusal, Time};
 use portcullis_config::Throttle;
 use portcullis_session_store::{Count, CounterKey, Room, Store};
+
+/// How many of one address's guesses are checked at once, and so how far they can overshoot `per_address`.
+const LANES: usize = 32;
+
+/// The name of a turn that a guess from `address` must wait for.
+pub fn next_lane(address: IpAddr) -> String {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    format!("{} {}", subscriber(address), NEXT.fetch_add(1, Ordering::Relaxed) % LANES)
+}
 
 /// One try at one account's password.
 pub struct Guess<'a> {
@@ -35,7 +46,8 @@ impl<'a> Guess<'a> {
         let (network, whole) = (network_of(address), Digest([0; 32]));
         let key = |aspect| CounterKey { subject: account, aspect };
         let mut counters = vec![(key(familiar.unwrap_or(network)), limits.per_client)];
-        counters.extend(familiar.is_none().then(|| (key(whole), limits.per_account)));
+        // Familiar clients have a joint count too, or someone who once knew the password could have saved up many.
+        counters.push((key(if familiar.is_some() { Digest([2; 32]) } else { whole }), limits.per_account));
         let address = familiar.is_none().then_some(CounterKey { subject: network, aspect: whole });
         let room = if familiar.is_some() { Room::Users } else { Room::Strangers };
         Self { store, limits, now, room, counters, address }
@@ -94,10 +106,9 @@ impl<'a> Guess<'a> {
     }
 }
 
-/// An IPv6 subscriber has a whole /64 to choose addresses from.
 pub fn network_of(address: IpAddr) -> Digest {
-    match address {
+    match subscriber(address) {
         IpAddr::V4(address) => Digest::of(&address.octets()),
-        IpAddr::V6(address) => Digest::of(&Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).octets()),
+        IpAddr::V6(address) => Digest::of(&address.octets()),
     }
 }

@@ -27,8 +27,9 @@ impl Turns {
         let mut turn = Turn { turns: self, name, guard: None };
         let lock = self.0.entry(name.to_owned()).or_default().clone();
         let guard = tokio::time::timeout(MAX_WAIT, lock.lock_owned()).await;
-        turn.guard =
-            Some(guard.map_err(|_| Code::Busy.because("earlier requests for this account are still waiting"))?);
+        turn.guard = Some(guard.map_err(|_| {
+            Code::Busy.because("earlier requests for this account or from this address are still waiting")
+        })?);
         Ok(turn)
     }
 }

@@ -1,6 +1,6 @@
 //! Who sent a request, and how: the one place that believes forwarding and fetch headers.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::OnceLock;
 
 use http::header::{ACCEPT, HOST, ORIGIN};
@@ -83,6 +83,14 @@ impl Client {
     /// Made when first asked for, which most requests never do. Ask before cloning, or the clone makes its own.
     pub fn request_id(&self) -> Id {
         *self.request_id.get_or_init(|| Id::new(self.time))
+    }
+}
+
+/// What one sender is counted by: an IPv6 subscriber has a whole /64 to choose addresses from.
+pub fn subscriber(address: IpAddr) -> IpAddr {
+    match address {
+        IpAddr::V4(_) => address,
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
     }
 }
 

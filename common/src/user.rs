@@ -101,8 +101,12 @@ impl PartialEq for Edition {
 /// The one spelling of a name that directories treat as the same (after RFC 4518): compatibility characters
 /// composed, lower case, and spaces trimmed and merged.
 pub fn fold(name: &str) -> String {
-    let lower =
-        if name.is_ascii() { name.to_ascii_lowercase() } else { name.nfkc().collect::<String>().to_lowercase() };
+    // Composing can make text ten times longer, and a stranger chooses what is typed as a name.
+    let lower = if name.is_ascii() || name.len() > 4 * MAX_NAME {
+        name.to_ascii_lowercase()
+    } else {
+        name.nfkc().collect::<String>().to_lowercase()
+    };
     lower.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 

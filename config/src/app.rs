@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use crate::values::yes;
 use crate::{
-    Cache, Certificate, Compress, Config, ConfigError, FileName, FormFill, Header, HealthCheck, Inject, Name, Origin,
-    Period, PublicUrl, Resource, Rewrite, Size, Spanned, Sticky, Switch, Timeouts, UpstreamUrl, Upstreams,
+    Cache, Certificate, Compress, Config, ConfigError, FileName, FormFill, Header, HealthCheck, Inject, Name, Network,
+    Origin, Period, PublicUrl, Resource, Rewrite, Size, Spanned, Sticky, Switch, Timeouts, UpstreamUrl, Upstreams,
 };
 
 #[derive(Debug, Deserialize)]
@@ -22,8 +22,8 @@ pub struct App {
     pub portal: bool,
     pub upstreams: Option<Upstreams>,
     /// Another proxy serves the application, and asks us about each request.
-    #[serde(default)]
-    pub forward_auth: bool,
+    #[serde(default = "Switch::off")]
+    pub forward_auth: Switch<ForwardAuth>,
     #[serde(default)]
     pub draining: Vec<Spanned<UpstreamUrl>>,
     #[serde(default)]
@@ -71,6 +71,13 @@ pub struct Cors {
     pub origins: Vec<Origin>,
     pub preflight: Preflight,
     pub expose_headers: Vec<Header>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct ForwardAuth {
+    /// Which of the trusted proxies may ask. By default all may.
+    pub proxies: Option<Vec<Network>>,
 }
 
 /// Who answers a preflight request from a listed origin.
@@ -150,7 +157,7 @@ impl Config {
         }
         for resource in &app.resources {
             self.validate_resource(resource)?;
-            if app.upstreams.is_none() && resource.upstreams.is_none() && !app.forward_auth {
+            if app.upstreams.is_none() && resource.upstreams.is_none() && app.forward_auth.0.is_none() {
                 let remedy =
                     r#"add upstreams = ["http://127.0.0.1:3000"], or `forward_auth = true` behind another proxy"#;
                 return Err(self.error(name, format!("there is no upstream for {}", resource.path), remedy));

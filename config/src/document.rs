@@ -70,7 +70,11 @@ impl Files {
         } else if let Some((problem, remedy)) = message.split_once("; ") {
             (problem.to_owned(), remedy.to_owned())
         } else if let Some((problem, expected)) = message.split_once(", expected ") {
-            (problem.to_owned(), format!("write {}", in_plain_words(expected)))
+            let remedy = match problem.starts_with("invalid type") || problem.starts_with("invalid value") {
+                true => format!("write {}", in_plain_words(expected)),
+                false => format!("TOML expects {expected} here; look for a missing quote or an invisible character"),
+            };
+            (problem.to_owned(), remedy)
         } else {
             (message.to_owned(), "mend the TOML here".to_owned())
         };

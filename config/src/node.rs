@@ -69,6 +69,8 @@ pub struct Limits {
     pub busy_threshold: usize,
     pub sessions: usize,
     pub connections: usize,
+    /// By default half of `connections`. Trusted proxies are exempt.
+    pub connections_per_address: Option<usize>,
     pub header_size: Size,
     /// How long a client may take over its TLS handshake, or over the head of a request.
     pub header_timeout: Period,
@@ -85,6 +87,7 @@ impl Default for Limits {
             busy_threshold: 5_000,
             sessions: 2_000_000,
             connections: 50_000,
+            connections_per_address: None,
             header_size: Size(64 << 10),
             header_timeout: Period::seconds(15),
             idle_timeout: Period::seconds(75),

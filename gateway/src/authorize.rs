@@ -49,7 +49,7 @@ pub async fn authorize<'a>(exchange: &mut Exchange<'a>, matched: &Matched<'a>) -
     };
     exchange.user = Some(visitor.user.clone());
     // Browsers send cookies with a WebSocket from any page of the same site, and apply no CORS to it.
-    if websocket::is_requested(&exchange.head) && exchange.is_from_listed_origin() == Some(false) {
+    if websocket::is_handshake(&exchange.head) && exchange.is_from_listed_origin() == Some(false) {
         let refusal = Code::CrossOrigin.because("a WebSocket from an origin that `cors.origins` does not list");
         exchange.audit_denial(&refusal);
         return Err(refusal);

@@ -41,7 +41,7 @@ pub struct Injection {
 /// One user's values for one application, ready to send.
 #[derive(Default)]
 pub struct Identity {
-    /// A value that may be a secret is marked as sensitive.
+    /// A value that may hold a secret is marked as sensitive.
     pub headers: Vec<(HeaderName, HeaderValue)>,
     pub query: String,
     pub cookies: String,
@@ -103,7 +103,7 @@ impl Injection {
         }
         let header_names = fields.iter().map(|field| loose(field.name.as_bytes())).collect();
         for (name, source) in &inject.query {
-            if table.forward_auth {
+            if table.forward_auth.0.is_some() {
                 return Err(config.error(
                     name,
                     "another proxy cannot be told to add to the query",
@@ -227,7 +227,7 @@ impl Field {
         let value = HeaderValue::from_bytes(text.trim_matches([' ', '\t']).as_bytes()).ok();
         let mut value =
             value.ok_or_else(|| self.unsendable("the value holds a control character; use `| urlencode`"))?;
-        value.set_sensitive(self.may_be_secret());
+        value.set_sensitive(self.may_be_secret() || self.template.has_own_text);
         Ok(value)
     }
 

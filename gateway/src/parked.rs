@@ -39,7 +39,8 @@ pub async fn park(exchange: &Exchange<'_>, body: Body) -> Result<Option<Token>, 
     }
     let (accounts, request) = (exchange.accounts(), &exchange.head.headers);
     let holder = accounts.ticket(exchange.site(), request).map(|ticket| ticket.holder);
-    let limit = if holder.is_some() { MAX_SIZE } else { MAX_STRANGER_SIZE };
+    let (limit, room) =
+        if holder.is_some() { (MAX_SIZE, Room::Returning) } else { (MAX_STRANGER_SIZE, Room::Strangers) };
     let body = match body::collect(body, limit, exchange.routes.stall_timeout).await {
         Err(refusal) if refusal.code == Code::BodyTooLarge => return Ok(None),
         collected => collected?.into(),
@@ -47,8 +48,7 @@ pub async fn park(exchange: &Exchange<'_>, body: Body) -> Result<Option<Token>, 
     let headers = KEPT.map(|name| request.get(name).map(|value| value.as_bytes().to_vec()));
     let sealed = sealer(exchange).seal(&url(exchange), &Form { holder, headers, body });
     let token = Token::random();
-    let stored =
-        accounts.services.store.put(token.digest(), sealed.into(), exchange.client().time + LIFETIME, Room::Strangers);
+    let stored = accounts.services.store.put(token.digest(), sealed.into(), exchange.client().time + LIFETIME, room);
     Ok(stored.await.ok().map(|()| token))
 }
 

@@ -10,7 +10,9 @@ use portcullis_accounts::Site;
 use portcullis_common::client::list;
 use portcullis_common::cookies::Cookie;
 use portcullis_common::{Code, Refusal, User};
-use portcullis_config::{self as config, AppCredentials, Config, ConfigError, Contract, Cors, Header, PublicUrl};
+use portcullis_config::{
+    self as config, AppCredentials, Config, ConfigError, Contract, Cors, ForwardAuth, Header, PublicUrl,
+};
 use portcullis_pages::Pages;
 use portcullis_policy::{Application, Matched, Policy, Target};
 use tokio::runtime::Handle;
@@ -48,7 +50,7 @@ pub(crate) struct App {
     pub cors: Cors,
     pub strip_prefix: bool,
     pub upstream_host: Option<HeaderValue>,
-    pub forward_auth: bool,
+    pub forward_auth: Option<ForwardAuth>,
     pub hsts: Option<HeaderValue>,
     pub max_body_size: u64,
     pub stream_timeout: Duration,
@@ -196,12 +198,12 @@ impl App {
             basic: basic.map(|basic| {
                 Arc::new(Contract { require_tls: basic.require_tls && table.require_tls, ..basic.clone() })
             }),
-            cache: cache.for_app(config, application, table)?,
+            cache: cache.for_app(application, table),
             content: Content::new(config, application, table, &meters.content)?,
             cors: table.cors.clone(),
             strip_prefix: table.strip_prefix,
             upstream_host,
-            forward_auth: table.forward_auth,
+            forward_auth: table.forward_auth.0.clone(),
             hsts,
             max_body_size: table.max_body_size.0,
             stream_timeout: table.timeouts.stream.0,

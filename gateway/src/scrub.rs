@@ -53,6 +53,11 @@ pub fn overrides_method(name: &str) -> bool {
     matches!(name, "x-http-method-override" | "x-http-method" | "x-method-override")
 }
 
+/// The same for another path.
+pub fn overrides_path(name: &str) -> bool {
+    matches!(name, "x-original-url" | "x-rewrite-url")
+}
+
 /// The `Cookie` header: the injected cookies, then the client's but for ours and any that could pass for injected ones.
 pub fn cookie_header(exchange: &Exchange<'_>, identity: Option<&Identity>) -> Option<HeaderValue> {
     let injected = &exchange.app.injection.cookie_names;
@@ -85,17 +90,6 @@ fn copy(
     let mut headers =
         HeaderMap::with_capacity(request.len() + 5 + identity.map_or(0, |identity| identity.headers.len()));
     headers.insert(HOST, app.upstream_host.as_ref().unwrap_or(&url.authority).clone());
-    let has_options = request.contains_key(CONNECTION);
-    for (name, value) in request {
-        let is_option = || list(request, &CONNECTION).any(|option| option.eq_ignore_ascii_case(name.as_ref()));
-        if may_pass(exchange, permit, name, value) && !(has_options && is_option()) {
-            headers.append(name.clone(), value.clone());
-        }
-    }
-    if list(request, &TE).any(|coding| coding.eq_ignore_ascii_case(b"trailers")) {
-        headers.insert(TE, HeaderValue::from_static("trailers"));
-    }
-    headers.extend(cookie_header(exchange, identity).map(|line| (COOKIE, line)));
 
     let (peer, client) = (exchange.arrival.peer, exchange.client());
     let address =
@@ -109,6 +103,19 @@ fn copy(
     for (name, value) in identity.iter().flat_map(|identity| &identity.headers) {
         headers.insert(name.clone(), value.clone());
     }
+
+    // After ours, here and in the query, because a server that reads only so many drops the last.
+    let has_options = request.contains_key(CONNECTION);
+    for (name, value) in request {
+        let is_option = || list(request, &CONNECTION).any(|option| option.eq_ignore_ascii_case(name.as_ref()));
+        if may_pass(exchange, permit, name, value) && !(has_options && is_option()) {
+            headers.append(name.clone(), value.clone());
+        }
+    }
+    if list(request, &TE).any(|coding| coding.eq_ignore_ascii_case(b"trailers")) {
+        headers.insert(TE, HeaderValue::from_static("trailers"));
+    }
+    headers.extend(cookie_header(exchange, identity).map(|line| (COOKIE, line)));
     Ok(Outbound { method: exchange.head.method.clone(), target: target(exchange, identity, base)?, headers })
 }
 
@@ -121,9 +128,10 @@ fn may_pass(exchange: &Exchange<'_>, permit: Option<&Permit<'_>>, name: &HeaderN
         names.any(|header| header.0 == name)
     };
     match respelled.as_deref().unwrap_or(name.as_str()) {
-        // We write these ourselves; and the last three would have the upstream use another path or proxy.
+        // We write these ourselves; and CGI would take the last for the proxy to use.
         "host" | "cookie" | "expect" | "trailer" | "x-forwarded-for" | "x-forwarded-proto" | "x-forwarded-host"
-        | "x-forwarded-prefix" | "x-original-url" | "x-rewrite-url" | "proxy" => false,
+        | "x-forwarded-prefix" | "proxy" => false,
+        name if overrides_path(name) => false,
         "content-length" | "destination" => is_plain,
         name if overrides_method(name) => permit.is_some_and(|p| !p.depends_on_method),
         // Even under a name that is otherwise injected: the operator has said that the application checks it.
@@ -158,7 +166,7 @@ fn target(exchange: &Exchange<'_>, identity: Option<&Identity>, base: &str) -> R
     let own = uri.query().into_iter().flat_map(|query| query.split('&'));
     let own = own.filter(|pair| !names_any(pair.as_bytes(), b";", injected));
     let pairs: Vec<&str> =
-        own.chain(identity.map(|identity| &*identity.query).filter(|query| !query.is_empty())).collect();
+        identity.map(|identity| &*identity.query).filter(|query| !query.is_empty()).into_iter().chain(own).collect();
     let query = if pairs.is_empty() { String::new() } else { format!("?{}", pairs.join("&")) };
     format!("{base}{path}{query}").try_into().map_err(|_| Code::UrlTooLong.into())
 }

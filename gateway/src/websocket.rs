@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use http::header::{CONNECTION, CONTENT_LENGTH, UPGRADE};
+use http::header::{CONNECTION, CONTENT_LENGTH, SEC_WEBSOCKET_VERSION, UPGRADE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use hyper::upgrade::{OnUpgrade, Upgraded};
@@ -32,6 +32,11 @@ const LINGER: Duration = Duration::from_secs(5);
 /// No other upgrade is passed on: with `h2c`, later requests would reach the upstream unseen.
 pub fn is_requested(request: &Parts) -> bool {
     request.method == Method::GET && names_websocket(&request.headers)
+}
+
+/// Also true where a proxy that asks about the request has taken `Upgrade` out.
+pub fn is_handshake(request: &Parts) -> bool {
+    is_requested(request) || request.headers.contains_key(SEC_WEBSOCKET_VERSION)
 }
 
 pub async fn open(

@@ -1,11 +1,14 @@
 //! Refusals, redirects and JSON: the responses that are ours, with the headers that all of them carry.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::header::{
     CACHE_CONTROL, CONTENT_TYPE, LOCATION, REFERRER_POLICY, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS, X_FRAME_OPTIONS,
 };
 use http::{HeaderMap, HeaderValue, StatusCode};
 use portcullis_common::client::accepts_html;
+use portcullis_common::memo::Memo;
 use portcullis_common::{Client, Code, Id, Refusal};
 use serde::Serialize;
 
@@ -34,6 +37,16 @@ pub struct Way<'a> {
     pub login_url: Option<&'a str>,
 }
 
+/// Error pages that differ in nothing but the request's id, each as the pieces around that. Every Basic challenge is
+/// one, and so is every 503 of a node that has no time to spare.
+pub(crate) struct Blanks(Memo<(Code, HeaderValue), Arc<[String]>>);
+
+impl Default for Blanks {
+    fn default() -> Self {
+        Self(Memo::new(64 << 20, |pieces| pieces.iter().map(String::len).sum()))
+    }
+}
+
 impl Problem {
     pub fn new(refusal: &Refusal, client: &Client) -> Self {
         let code = refusal.code;
@@ -46,11 +59,7 @@ impl Pages {
     pub fn refuse(&self, refusal: Refusal, client: &Client, request: &HeaderMap, way: Way<'_>) -> Page {
         let error = Problem::new(&refusal, client);
         let page = if accepts_html(request) {
-            self.render(
-                "error.html",
-                request,
-                serde_json::json!({ "error": error, "user": way.user, "login_url": way.login_url }),
-            )
+            self.error_page(refusal.code, error, request, way)
         } else {
             let message = self.catalogues.choose(request).error_text(error.code);
             let mut body =
@@ -61,6 +70,25 @@ impl Pages {
             json(&body)
         };
         Self::mark_refused(page, refusal, client)
+    }
+
+    fn error_page(&self, code: Code, error: Problem, request: &HeaderMap, way: Way<'_>) -> Page {
+        let language = self.catalogues.choose(request);
+        let key = (way.user.is_none() && way.login_url.is_none()).then(|| (code, language.tag.clone()));
+        if let Some(blank) = key.as_ref().and_then(|key| self.blanks.0.get(key)) {
+            return self.html_page(StatusCode::OK, blank.join(&error.request_id), language);
+        }
+        let page = self.render(
+            "error.html",
+            request,
+            serde_json::json!({ "error": error, "user": way.user, "login_url": way.login_url }),
+        );
+        let pieces: Arc<[String]> =
+            String::from_utf8_lossy(page.body()).split(&error.request_id).map(str::to_owned).collect();
+        if let Some(key) = key.filter(|_| pieces.len() > 1) {
+            self.blanks.0.insert(key, pieces);
+        }
+        page
     }
 
     /// Gives `page`, which shows the refusal in its own way, the refusal's status and headers.

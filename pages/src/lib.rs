@@ -19,11 +19,16 @@ pub type Page = Response<Bytes>;
 pub struct Pages {
     theme: theme::Theme,
     catalogues: catalogue::Catalogues,
+    blanks: answers::Blanks,
 }
 
 impl Pages {
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
-        let pages = Self { theme: theme::Theme::new(config)?, catalogues: catalogue::Catalogues::new(config)? };
+        let pages = Self {
+            theme: theme::Theme::new(config)?,
+            catalogues: catalogue::Catalogues::new(config)?,
+            blanks: answers::Blanks::default(),
+        };
         pages.theme.try_out(config, &pages.catalogues.choose(&HeaderMap::new()).text)?;
         Ok(pages)
     }
@@ -40,6 +45,10 @@ impl Pages {
                 (StatusCode::INTERNAL_SERVER_ERROR, "internal_error: this page's template failed".to_owned())
             }
         };
+        self.html_page(status, html, language)
+    }
+
+    fn html_page(&self, status: StatusCode, html: String, language: &catalogue::Language) -> Page {
         let mut page = answers::response(status, html.into());
         page.headers_mut().extend([
             (CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8")),

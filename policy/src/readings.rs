@@ -13,6 +13,8 @@ use crate::path::{escaped_byte, push_escaped, respell};
 
 /// A path with more readings than this is refused unread.
 const MAX_READINGS: usize = 64;
+/// So is one whose readings, repeats included, come to more bytes than this: a stranger chooses the path.
+const MAX_WORK: usize = 96 << 10;
 
 /// What an application's upstream may do to a path: everything that the operator has not ruled out.
 #[derive(Clone, Copy, Debug)]
@@ -33,13 +35,19 @@ impl Habits {
 pub fn readings(path: &str, habits: Habits, may_cut: impl Fn(&str, usize) -> bool) -> Result<Vec<String>, Refusal> {
     let mut found: Vec<String> = Vec::new();
     let mut current = Cow::Borrowed(path);
+    let mut work = 0;
     for done in 0.. {
         let mut add = |reading: String| {
+            work += reading.len();
             let reading = merge_slashes(reading)?;
             if reading != path && !found.contains(&reading) {
                 found.push(reading);
             }
-            if found.len() > MAX_READINGS { Err(ambiguous("it has too many readings")) } else { Ok(()) }
+            if found.len() > MAX_READINGS || work > MAX_WORK {
+                Err(ambiguous("it has too many readings"))
+            } else {
+                Ok(())
+            }
         };
         steps(&current, habits, &may_cut, &mut add)?;
         match found.get(done) {

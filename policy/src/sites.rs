@@ -157,6 +157,10 @@ impl<'a> Target<'a> {
     }
 
     pub fn resource(&self, method: &Method) -> Result<Matched<'a>, Refusal> {
+        // Some frameworks read a method in any letter case, and TRACE would echo the injected secrets.
+        if method == Method::TRACE || method.as_str().bytes().any(|byte| byte.is_ascii_lowercase()) {
+            return Err(Code::MethodNotAllowed.because("TRACE, and methods in lower case, are never passed on"));
+        }
         let application = self.application;
         let (place, readings) = self.place()?;
         let resource = (place.resources.iter().filter_map(|&index| application.resources.get(index)))

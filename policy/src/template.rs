@@ -35,6 +35,8 @@ pub struct Template {
     environment: Environment<'static>,
     /// Every name that it reads, with dots: `user.attributes.mail`.
     pub variables: Vec<String>,
+    /// Whether it is more than one expression, and so shows something of the configuration too.
+    pub has_own_text: bool,
 }
 
 /// The values that a template can read.
@@ -70,13 +72,16 @@ impl Template {
             return Err(config.error(source, format!("templates know no `{name}` here{hint}"), nearest(name, &known)));
         }
 
+        let inner = source.get_ref().trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+        let has_own_text = inner.is_none_or(|inner| inner.contains("}}"));
+
         // A trial finds unknown filters, and names in brackets.
         let trial = Scope::new(&everything(&attributes), &["role".into()], &attributes, |_| true);
         match environment.get_template("").and_then(|template| template.render(Value::from(trial.0))) {
             Err(error) if error.kind() != ErrorKind::UndefinedError || !variables.iter().any(is_extra) => {
                 Err(broken(error))
             }
-            _ => Ok(Self { environment, variables }),
+            _ => Ok(Self { environment, variables, has_own_text }),
         }
     }
 

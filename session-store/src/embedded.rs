@@ -37,6 +37,7 @@ pub(crate) struct Held<T> {
 #[derive(Default)]
 struct Rooms {
     strangers: Load,
+    returning: Load,
     users: Load,
 }
 
@@ -167,6 +168,7 @@ impl Rooms {
     fn take(&self, room: Room, bytes: usize) -> Option<Share> {
         let load = match room {
             Room::Strangers => &self.strangers,
+            Room::Returning => &self.returning,
             Room::Users => &self.users,
         };
         load.try_take(bytes + ENTRY_SIZE, ROOM_SIZE)

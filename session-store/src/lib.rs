@@ -59,6 +59,8 @@ pub trait Store: Send + Sync {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Room {
     Strangers,
+    /// Those whose session has run out.
+    Returning,
     Users,
 }
 

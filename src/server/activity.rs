@@ -148,7 +148,7 @@ impl HttpBody for NotedBody {
 pub struct NotedStream<S> {
     pub stream: S,
     pub activity: Activity,
-    pub _shares: (Share, Option<Share>),
+    pub _shares: Vec<Share>,
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for NotedStream<S> {

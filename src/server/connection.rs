@@ -33,7 +33,7 @@ pub struct Admitted {
     pub worker: Option<usize>,
     /// Whether it is over the limit, and is only to be told so.
     pub is_surplus: bool,
-    pub shares: (Share, Option<Share>),
+    pub shares: Vec<Share>,
 }
 
 /// What all the requests of a connection have in common.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use http::header::{CONNECTION, TRANSFER_ENCODING};
+use http::header::{CONNECTION, COOKIE, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderValue, Request, Response, Version};
@@ -15,6 +15,9 @@ use portcullis_pages::{Refused, Way};
 
 use super::connection::Line;
 use super::{Revision, monitoring};
+
+/// As many as hyper takes in HTTP/1.1.
+const MAX_FIELDS: usize = 100;
 
 /// `allows_chunks` says whether the request's head is known to have had no `Content-Length`.
 pub async fn respond(line: &Line, request: Request<Incoming>, allows_chunks: bool) -> Response<Body> {
@@ -77,10 +80,13 @@ pub async fn respond(line: &Line, request: Request<Incoming>, allows_chunks: boo
 
 fn admit(line: &Line, revision: &Revision, head: &Parts, allows_chunks: bool) -> Result<(), Refusal> {
     if line.is_surplus {
-        return Err(Code::Busy.because("there are too many connections; see `limits.connections`"));
+        return Err(Code::Busy
+            .because("there are too many connections; see `limits.connections` and `connections_per_address`"));
     }
     let size: usize = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum();
-    if size > revision.config.limits.header_size.bytes() {
+    // Some servers silently drop what is past a count of their own. HTTP/2 sends each cookie as a field.
+    let fields = || head.headers.len() - head.headers.get_all(COOKIE).iter().count();
+    if size > revision.config.limits.header_size.bytes() || (head.headers.len() > MAX_FIELDS && fields() > MAX_FIELDS) {
         return Err(Code::HeadersTooLarge.into());
     }
     let mut codings = head.headers.get_all(TRANSFER_ENCODING).iter();

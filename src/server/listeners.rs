@@ -9,7 +9,6 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use arc_swap::ArcSwap;
 use portcullis_config::{Config, Listen};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
@@ -18,7 +17,6 @@ use super::Server;
 use super::connection::{self, Admitted};
 
 const BACKLOG: i32 = 4_096;
-const MAX_MONITORS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Role {
@@ -117,14 +115,6 @@ impl Door {
     }
 }
 
-/// Raises the limit on open files as far as it may go, and returns it.
-pub fn raise_file_limit() -> usize {
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    // Some systems refuse their own stated maximum; the limit then stays as it was.
-    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
-}
-
 fn open(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
@@ -158,12 +148,8 @@ async fn accept(socket: TcpListener, door: Arc<ArcSwap<Door>>, server: Arc<Serve
 /// Hands a connection to the gateway's least busy worker, or to the runtime of the other roles.
 fn admit(stream: TcpStream, peer: SocketAddr, door: &Arc<ArcSwap<Door>>, server: &Arc<Server>) -> Option<()> {
     let roles = **door.load();
-    let limit = server.revision.load().config.limits.connections.min(server.room_in_files);
-    // A few more than the limit are taken, to be told that the server is busy.
-    let (share, is_surplus) = match roles.is_only_monitoring() {
-        true => (server.monitors.try_take(1, MAX_MONITORS)?, false),
-        false => (server.connections.try_take(1, limit + limit / 16 + 16)?, server.connections.current() > limit),
-    };
+    let (shares, is_surplus) =
+        server.admission.admit(peer.ip(), roles.is_only_monitoring(), &server.revision.load())?;
     let least_busy = server.workers.iter().enumerate().min_by_key(|(_, worker)| worker.connections.current());
     let worker = least_busy.filter(|_| roles.gateway);
     let admitted = Admitted {
@@ -173,7 +159,7 @@ fn admit(stream: TcpStream, peer: SocketAddr, door: &Arc<ArcSwap<Door>>, server:
         door: door.clone(),
         worker: worker.map(|(number, _)| number),
         is_surplus,
-        shares: (share, worker.map(|(_, worker)| worker.connections.take())),
+        shares: shares.into_iter().chain(worker.map(|(_, worker)| worker.connections.take())).collect(),
     };
     let runtime = worker.map_or(&server.services.runtime, |(_, worker)| &worker.runtime);
     let serving = connection::serve(server.clone(), admitted);

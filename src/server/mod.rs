@@ -1,6 +1,7 @@
 //! From a socket to a role: listeners, TLS, HTTP connections and their limits.
 
 mod activity;
+mod admission;
 mod certificates;
 mod connection;
 mod dispatch;
@@ -17,7 +18,6 @@ use ipnet::IpNet;
 use portcullis_accounts::Services;
 use portcullis_common::Code;
 use portcullis_common::metrics::Counter;
-use portcullis_common::shedding::Load;
 use portcullis_config::Config;
 use portcullis_gateway::Gateway;
 use portcullis_idp::Idp;
@@ -40,11 +40,7 @@ pub struct Server {
     tls: TlsAcceptor,
     certificates: Arc<certificates::Chooser>,
     workers: Vec<threads::Worker>,
-    connections: Load,
-    /// Counted apart, so that a flood cannot hide a node from its balancer's checks.
-    monitors: Load,
-    /// As many connections as there are files for, with one to an upstream for each.
-    room_in_files: usize,
+    admission: admission::Admission,
     draining: CancellationToken,
     tasks: TaskTracker,
     refusals: Vec<(Code, Counter)>,
@@ -87,9 +83,7 @@ impl Server {
             tls: certificates.acceptor()?,
             certificates,
             workers: threads.workers().map(threads::Worker::new).collect(),
-            connections: Load::default(),
-            monitors: Load::default(),
-            room_in_files: listeners::raise_file_limit().saturating_sub(256).max(128) / 2,
+            admission: admission::Admission::default(),
             draining: CancellationToken::new(),
             tasks: TaskTracker::new(),
             refusals: Code::ALL.iter().map(|&code| (code, refusals.with(&[("code", code.as_str())]))).collect(),
@@ -113,7 +107,7 @@ impl Server {
     }
 
     pub fn connections(&self) -> usize {
-        self.connections.current()
+        self.admission.all.current()
     }
 
     /// Closes the listeners, and waits for the requests in flight for up to `drain_timeout`. Monitoring answers until then.

@@ -135,7 +135,5 @@ async fn the_demo_runs_as_it_says_and_keeps_its_users_edits() {
 
 /// The first of more ports than the demo needs, away from those that `free_port` gives out.
 fn free_ports_in_a_row() -> u16 {
-    let is_free =
-        |first: &u16| (0..16).all(|offset| std::net::TcpListener::bind(("127.0.0.1", first + offset)).is_ok());
-    (7_000..8_000).step_by(16).find(is_free).unwrap()
+    (7_000..8_000).step_by(16).find(|first| (0..16).all(|offset| is_free(first + offset))).unwrap()
 }

@@ -56,6 +56,10 @@ async fn works_behind(name: &str, command: impl FnOnce(&Files, u16) -> Command) 
     assert_eq!((page.echoed("x-user").unwrap().as_str(), &page.json()["target"]), ("bob", &"/page?a=1&b=2".into()));
     assert!(!page.text.contains("portcullis-") && !page.text.contains("admin"), "{}", page.text);
     assert_eq!(bob.get(&url("admin/x")).await.status, 403);
+    let unsetting = bob.with("connection", "x-user").get(&url("page")).await;
+    assert!(unsetting.status == 400 || unsetting.echoed("x-user").is_some());
+    let websocket = bob.with("sec-websocket-version", "13").with("origin", "http://sibling.wiki.test");
+    assert_eq!(websocket.get(&url("page")).await.status, 403);
     assert_eq!(
         bob.with("x-forwarded-uri", "/").with("x-forwarded-method", "GET").get(&url(".portcullis/auth")).await.status,
         404
@@ -128,9 +132,36 @@ async fn a_question_is_answered_only_if_it_is_from_a_trusted_proxy_and_unambiguo
         (asking("/public/x").with("x-http-method-override", "DELETE"), "400 bad_request"),
         (asking("/public/x").with("destination", "/admin/x"), "403 access_denied"),
         (site.script().with("x-forwarded-uri", "/public/x"), "400 bad_request"),
+        (asking("/public/x").with("x-rewrite-url", "/admin/x"), "400 bad_request"),
         (site.script(), "400 bad_request"),
     ] {
         assert_eq!(client.get(&wiki(".portcullis/auth")).await.outcome(), outcome);
     }
     assert_eq!(site.script().get(&wiki("public/x")).await.outcome(), "404 not_found");
+}
+
+#[tokio::test]
+async fn a_browser_behind_a_trusted_balancer_cannot_ask_for_injected_secrets() {
+    let site = Installation::start(
+        r#"
+        trusted_proxies = ["127.0.0.0/24"]
+        [defaults.app]
+        inject.headers = { X-User = "{{ user.name }}", X-Key = "hunter2:{{ user.name }}" }
+        resource = [{ path = "/*", contract = "basic", allow_any_user = true }]
+        [app]
+        proxied = { url = "http://wiki.test:{http}/wiki", upstreams = ["{echo}"] }
+        asked = { url = "http://asked.test:{http}", forward_auth.proxies = ["127.0.0.2"] }
+        "#,
+    )
+    .await;
+    site.add_user("ada", &[]).await;
+    let ask = async |from, at: &str, host, uri| {
+        let client = site.script().at(from).with("x-forwarded-host", host).with("x-forwarded-uri", uri);
+        let reply = client.basic(&format!("{at}.portcullis/auth"), "ada", PASSWORD).await;
+        format!("{} {} {}", reply.status.as_u16(), reply.header("x-user"), reply.header("x-key"))
+    };
+    assert_eq!(ask(2, "http://127.0.0.1:{http}/", "asked.test", "/").await, "200 ada hunter2:ada");
+    assert_eq!(ask(1, "http://127.0.0.1:{http}/", "asked.test", "/").await, "403  ");
+    assert_eq!(ask(2, &wiki("wiki/"), "asked.test", "/").await, "400  ");
+    assert_eq!(ask(1, &wiki("wiki/"), "wiki.test", "/wiki/").await, "200 ada ");
 }

@@ -32,7 +32,7 @@ async fn the_identity_replaces_whatever_the_client_sent_in_each_place() {
     let page = forging(&zoe).with("cookie", &cookies).get(&wiki("p?sso_user=admin&q=1&SSO.user[]=admin")).await;
 
     assert!(!page.text.contains("admin") && !page.text.contains("portcullis"), "{}", page.text);
-    assert_eq!(page.json()["target"], "/p?q=1&sso_user=zo%C3%AB+ng");
+    assert_eq!(page.json()["target"], "/p?sso_user=zo%C3%AB+ng&q=1");
     assert_eq!(page.echoed("cookie").unwrap(), "sso=zo%C3%AB%20ng; theme=dark");
     assert_eq!([page.echoed("x-user").unwrap(), page.echoed("x-escaped").unwrap()], ["zoë ng", "zo%C3%AB%20ng"]);
     assert_eq!(page.echoed("x-email"), None);

@@ -246,3 +246,14 @@ async fn check_connect_names_what_is_wrong() {
         assert!(report.contains(problem) && !report.contains("not this one"), "{report}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs slapd"]
+async fn a_spray_of_guesses_at_once_overshoots_the_limit_for_its_address_only_a_little() {
+    let (site, _slapd) = with_directory(&people(), "timeout = '50s'\n[throttle]\nper_address = 10").await;
+    let (client, names) = (site.script(), (0..200).map(|number| format!("u{number}")).collect::<Vec<_>>());
+
+    let replies = join_all(names.iter().map(|name| client.basic(API, name, "guess"))).await;
+
+    assert!((10..10 + 32).contains(&replies.iter().filter(|reply| reply.status == 401).count()));
+}

@@ -18,6 +18,8 @@ async fn a_head_or_body_just_past_its_limit_is_refused() {
         let with_header =
             async |size| Reply::to(client.request("GET", WIKI).header("x-big", "x".repeat(size))).await.outcome();
         assert_eq!([with_header(8_000).await, with_header(8_192).await], ["200", "431 headers_too_large"]);
+        let many = (0..101).fold(client.request("GET", WIKI), |request, _| request.header("a", "b"));
+        assert_eq!(Reply::to(many).await.status, 431);
         for (size, outcome) in [(100 << 10, "200"), ((100 << 10) + 1, "413 body_too_large")] {
             let streamed =
                 reqwest::Body::wrap_stream(futures_util::stream::iter([Ok::<_, std::io::Error>("x".repeat(size))]));
@@ -94,4 +96,14 @@ async fn past_the_connection_limit_clients_get_503_and_monitoring_still_answers(
 
     drop(first);
     eventually("there is room again", async || site.script().get(WIKI).await.status == 200).await;
+}
+
+#[tokio::test]
+async fn one_address_cannot_take_all_the_connections() {
+    let site = Installation::start(&format!("limits.connections = 2\n{}", public_app(""))).await;
+    let greedy = site.script();
+    assert_eq!(greedy.get(WIKI).await.status, 200);
+
+    assert_eq!(site.script().get(WIKI).await.outcome(), "503 busy");
+    eventually("another address is served", async || site.script().at(2).get(WIKI).await.status == 200).await;
 }

@@ -50,6 +50,15 @@ async fn the_operator_sets_a_name_and_logo_replaces_a_template_and_adds_a_langua
 }
 
 #[tokio::test]
+async fn each_error_page_shows_its_own_request_id() {
+    let site = Installation::start("").await;
+    for _ in 0..3 {
+        let page = site.browser().get(WIKI).await;
+        assert!(page.text.contains(&format!("<dd>{}</dd>", page.header("portcullis-request-id"))), "{page:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_mistake_in_a_template_or_catalogue_fails_check_with_its_line() {
     for (name, contents, expected) in [
         ("own/login.html", "<p>\n{% if %}", "login.html:2:"),

@@ -48,6 +48,9 @@ async fn what_no_rule_covers_is_denied() {
     assert_eq!(client.get(&wiki("docs/a")).await.echoed("x-http-method-override"), None);
     assert_eq!(outcome("PUT", &wiki("docs/a")).await, "401 sign_in_required");
     assert_eq!(outcome("DELETE", &wiki("docs/a")).await, "403 method_denied");
+    for method in ["TRACE", "put"] {
+        assert_eq!(outcome(method, &wiki("docs/a")).await, "405 method_not_allowed");
+    }
     assert_eq!(outcome("GET", &wiki("other")).await, "403 no_resource");
     assert_eq!(outcome("GET", "http://unknown.test:{http}/docs/a").await, "404 unknown_application");
     assert_eq!(outcome("GET", "http://wiki.test:{http}/metrics").await, "403 no_resource");

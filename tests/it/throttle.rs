@@ -69,3 +69,14 @@ async fn right_passwords_at_once_are_not_taken_for_guesses() {
     let pages = join_all((0..12).map(async |_| site.browser().sign_in(WIKI, "ada", PASSWORD).await.outcome())).await;
     assert_eq!(pages, ["200"; 12]);
 }
+
+#[tokio::test]
+async fn saved_up_device_cookies_share_one_allowance() {
+    let site = two_apps("throttle = { per_client = 2, per_account = 3 }").await;
+    let devices = join_all((0..3).map(|_| site.signed_in("ada", WIKI))).await;
+    site.command(&["user", "passwd", "ada", "--generate-password"]).await;
+
+    let outcomes = join_all(devices.iter().map(|device| guess(device, "ada", 2))).await.concat();
+
+    assert_eq!(outcomes.iter().filter(|outcome| outcome.starts_with("401")).count(), 3);
+}

@@ -198,3 +198,46 @@ async fn one_of_three_upstreams_is_killed_under_load_and_no_idempotent_request_f
 
     assert!(site.metric("upstream_failures_total").await >= 1.0);
 }
+
+#[tokio::test]
+async fn a_slow_client_is_not_held_against_the_upstream() {
+    let site =
+        Installation::start(&format!("limits.stall_timeout = '2s'\n{}", public_app("timeouts.response = '1s'"))).await;
+    let answer = raw(site.http, "POST / HTTP/1.1\r\nHost: wiki.test\r\nContent-Length: 9\r\n\r\n").await;
+    assert!(answer.starts_with("HTTP/1.1 408"), "{answer}");
+    assert_eq!(site.metric("upstream_failures_total").await, 0.0);
+}
+
+#[tokio::test]
+async fn an_upstreams_early_refusal_of_an_upload_reaches_the_client() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let site =
+        Installation::start(&public_app(&format!("upstreams = ['http://{}']", listener.local_addr().unwrap()))).await;
+    tokio::spawn(async move {
+        while let Ok((mut socket, _)) = listener.accept().await {
+            socket.read_exact(&mut vec![0; 1 << 20]).await.unwrap();
+            socket.write_all(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n").await.unwrap();
+        }
+    });
+    let client = site.script().tuned(|builder| builder.http2_prior_knowledge());
+    for _ in 0..10 {
+        assert_eq!(Reply::to(client.request("POST", WIKI).body(vec![0; 20 << 20])).await.outcome(), "413");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Node.js"]
+async fn endless_streams_do_not_hold_up_other_requests_to_an_http2_upstream() {
+    let port = free_port();
+    let site =
+        Installation::start(&public_app(&format!("upstreams = ['h2c://127.0.0.1:{port}']\ntimeouts.idle = '1m'")))
+            .await;
+    let _upstream = node_server("peers/few-streams.mjs", &json!({ "port": port }), &site.path("log"), port).await;
+    // One connection, and so one worker.
+    let (client, mut streams) = (site.script().tuned(|builder| builder.http2_prior_knowledge()), Vec::new());
+    for _ in 0..7 {
+        streams.push(client.request("GET", WIKI).send().await.unwrap());
+    }
+    assert!(streams.iter().all(|stream| stream.status() == 200));
+    assert_eq!(site.metric("upstream_connections_total").await, 3.0);
+}

@@ -24,7 +24,7 @@ use std::sync::{Arc, Weak};
 use http::Response;
 use parking_lot::Mutex;
 use portcullis_common::Refusal;
-use portcullis_config::{self as config, Config, ConfigError};
+use portcullis_config::{self as config, Config};
 use portcullis_policy::Application;
 
 use self::freshness::Usable;
@@ -110,15 +110,10 @@ impl Cache {
         }
     }
 
-    pub(crate) fn for_app(
-        &self,
-        _config: &Config,
-        application: &Application,
-        table: &config::App,
-    ) -> Result<AppCache, ConfigError> {
-        let Some(settings) = table.cache.0 else { return Ok(AppCache(None)) };
+    pub(crate) fn for_app(&self, application: &Application, table: &config::App) -> AppCache {
+        let Some(settings) = table.cache.0 else { return AppCache(None) };
         let scope = Arc::new(Scope::new(self, application, table, settings));
         self.scopes.lock().push(scope.clone());
-        Ok(AppCache(Some(scope)))
+        AppCache(Some(scope))
     }
 }

@@ -50,12 +50,14 @@ impl Question {
         let method = method.map(Method::from_bytes).transpose().map_err(|_| unclear("X-Forwarded-Method"))?;
         let named = agreed(headers, &["x-forwarded-host"]).ok_or_else(|| unclear("X-Forwarded-Host"))?;
         let named = named.map(Authority::try_from).transpose().map_err(|_| unclear("X-Forwarded-Host"))?;
-        // A proxy that passes `Host` on may pass on a forged `X-Forwarded-Host` too.
-        let application =
-            |host: &Authority| routes.policy.locate(host, client.tls, uri.path()).ok().map(|target| target.url);
-        if named.as_ref().is_some_and(|named| application(authority).is_some_and(|url| application(named) != Some(url)))
-        {
-            return Err(Code::BadRequest.because("Host and X-Forwarded-Host name different applications"));
+        // A proxy that passes `Host` on may pass on a forged `X-Forwarded-Host` too, and one application's URL must
+        // not tell of another's.
+        let locate = |host| routes.policy.locate(host, client.tls, uri.path()).ok().map(|target| target.url);
+        let mut by_host = own_host.map(|target| target.url).into_iter().chain(locate(authority));
+        if by_host.any(|url| locate(named.as_ref().unwrap_or(authority)) != Some(url)) {
+            return Err(
+                Code::BadRequest.because("the question is about another application than the one it was sent to")
+            );
         }
         let redirects = field(head.uri.query().unwrap_or_default(), "redirect").is_some();
         Ok(Some(Self { authority: named.unwrap_or_else(|| authority.clone()), uri, method, redirects }))
@@ -63,6 +65,11 @@ impl Question {
 
     /// `exchange` is for the request that is asked about.
     pub async fn answer(self, exchange: &mut Exchange<'_>) -> Result<Page, Refusal> {
+        let askers = exchange.app.forward_auth.as_ref().and_then(|settings| settings.proxies.as_ref());
+        if askers.is_some_and(|askers| !askers.iter().any(|network| network.0.contains(&exchange.arrival.peer.address)))
+        {
+            return Err(Code::AccessDenied.because("only `forward_auth.proxies` may ask about this application"));
+        }
         if !exchange.target.path.is_plainly(self.uri.path()) {
             return Err(Code::AmbiguousPath
                 .because("the other proxy passes the path on as it came, and it is not in normal form"));
@@ -93,12 +100,15 @@ impl Question {
         };
         // We cannot take these out of the request, as we would if it passed through us.
         let injection = &exchange.app.injection;
-        let is_forgery = |name: &&HeaderName| {
+        let names_this_path =
+            |url: &HeaderValue| Uri::try_from(url.as_bytes()).is_ok_and(|url| url.path() == exchange.head.uri.path());
+        let is_forgery = |(name, value): &(&HeaderName, &HeaderValue)| {
             let loose = scrub::loose(name.as_ref());
             (permit.depends_on_method && scrub::overrides_method(&loose))
+                || (scrub::overrides_path(&loose) && !names_this_path(value))
                 || (injection.header_names.contains(&loose) && injection.headers().all(|injected| injected != *name))
         };
-        if let Some(name) = exchange.head.headers.keys().find(is_forgery) {
+        if let Some((name, _)) = exchange.head.headers.iter().find(is_forgery) {
             return Err(
                 Code::BadRequest.because(format!("the client sent {name}, which the other proxy would pass on"))
             );
@@ -109,7 +119,7 @@ impl Question {
         let identity = permit.visitor().map(|visitor| injection.identity(exchange, visitor)).transpose()?;
         let mut page = json(&serde_json::json!({ "decision": "allow" }));
         // Only for an application that is declared to be behind another proxy, whose operator keeps browsers from this route.
-        let may_tell_secrets = exchange.app.forward_auth;
+        let may_tell_secrets = exchange.app.forward_auth.is_some();
         // Empty unless there is a value: Caddy fills in a missing header with its own placeholder, or leaves the client's.
         page.headers_mut().extend(injection.headers().map(|name| (name.clone(), HeaderValue::from_static(""))));
         let injected = identity.iter().flat_map(|identity| &identity.headers);

@@ -1,20 +1,24 @@
 //! Opening a connection to an upstream, in whichever version of HTTP it speaks.
 
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use http::HeaderValue;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use portcullis_common::Digest;
+use portcullis_common::shedding::{Load, Share};
 use portcullis_config::{
     self as config, Config, ConfigError, HealthCheck, Spanned, Timeouts, UpstreamScheme, UpstreamUrl,
 };
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::socket::Socket;
 use crate::Body;
 use crate::body::BoxError;
 
@@ -48,7 +52,13 @@ struct Tls {
 
 pub enum Sender {
     Http1(http1::SendRequest<Body>),
-    Http2(http2::SendRequest<Body>),
+    Http2(http2::SendRequest<Body>, Arc<Streams>),
+}
+
+/// How many streams an HTTP/2 connection has open, and how many its server allows.
+pub struct Streams {
+    pub open: Load,
+    pub allowed: AtomicUsize,
 }
 
 impl Endpoint {
@@ -88,11 +98,10 @@ impl Endpoint {
     }
 
     /// The name is resolved for each connection. A WebSocket needs `http1_only`.
-    pub async fn connect(&self, http1_only: bool) -> Result<Sender, BoxError> {
+    pub async fn connect(&self, http1_only: bool, room: Share) -> Result<Sender, BoxError> {
         let Settings { url, timeouts, http2, .. } = &self.settings;
         let connecting = async {
-            let socket = TcpStream::connect((url.host.as_str(), url.port)).await?;
-            socket.set_nodelay(true)?;
+            let socket = Socket::connect(&url.host, url.port, room).await?;
             let Some(tls) = &self.tls else {
                 return handshake(socket, url.scheme == UpstreamScheme::H2c && !http1_only).await;
             };
@@ -114,7 +123,7 @@ async fn handshake(
 ) -> Result<Sender, BoxError> {
     let socket = TokioIo::new(socket);
     if is_http2 {
-        let (sender, connection) = http2::Builder::new(TokioExecutor::new())
+        let (sender, mut connection) = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .max_header_list_size(MAX_BUFFER as u32)
             // One connection carries everything, so one that has died without a word must be found out. gRPC servers
@@ -124,8 +133,14 @@ async fn handshake(
             .initial_connection_window_size(256 << 20)
             .handshake(socket)
             .await?;
-        tokio::spawn(connection);
-        return Ok(Sender::Http2(sender));
+        let streams =
+            Arc::new(Streams { open: Load::default(), allowed: connection.current_max_send_streams().into() });
+        let noted = streams.clone();
+        tokio::spawn(poll_fn(move |cx| {
+            noted.allowed.store(connection.current_max_send_streams(), Ordering::Relaxed);
+            Pin::new(&mut connection).poll(cx)
+        }));
+        return Ok(Sender::Http2(sender, streams));
     }
     let (sender, connection) = http1::Builder::new().max_buf_size(MAX_BUFFER).handshake(socket).await?;
     tokio::spawn(connection.with_upgrades());

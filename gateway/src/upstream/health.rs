@@ -10,7 +10,7 @@ use portcullis_common::refusal::with_causes;
 use portcullis_config::HealthCheck;
 use tokio::runtime::Handle;
 
-use super::{Outbound, Upstream};
+use super::{Outbound, Upstream, socket};
 use crate::body::{self, BoxError};
 
 /// How long an upstream that requests found broken is left alone before it is tried again.
@@ -46,7 +46,8 @@ impl Upstream {
     pub async fn probe(&self) -> Result<(), String> {
         let settings = &self.endpoint.settings;
         let probing = async {
-            let mut sender = self.endpoint.connect(false).await?;
+            let mut sender =
+                self.endpoint.connect(false, socket::reserve().ok_or("the limit on open files is reached")?).await?;
             let Some(check) = &settings.health_check else { return Ok(()) };
             let headers =
                 [(HOST, settings.host.clone()), (USER_AGENT, HeaderValue::from_static("Portcullis health check"))];

@@ -3,9 +3,12 @@
 mod connect;
 mod group;
 mod health;
+mod message;
+mod payload;
 mod pool;
 mod reply;
 mod send;
+mod socket;
 
 use std::fmt;
 use std::sync::Arc;

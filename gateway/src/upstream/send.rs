@@ -1,32 +1,24 @@
 //! Sending a request to one of a group's upstreams, and to another where a repeat is safe.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TE, TRANSFER_ENCODING, UPGRADE};
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri, Version};
+use http::header::UPGRADE;
+use http::{Request, Response, StatusCode, Version};
 use http_body::Body as _;
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
-use hyper::client::conn::TrySendError;
-use parking_lot::Mutex;
-use portcullis_common::client::list;
 use portcullis_common::refusal::with_causes;
 use portcullis_common::{Code, Refusal};
-use portcullis_config::UpstreamScheme;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
-use super::connect::Sender;
 use super::group::Reassigned;
+use super::message::remove_hop_by_hop;
+use super::payload::{Payload, wait};
 use super::pool::Connection;
 use super::reply::Reply;
-use super::{Group, Outbound, Upstream};
-use crate::body::{self, BoxError};
+use super::{Group, Outbound, Upstream, socket};
 use crate::exchange::Exchange;
-use crate::scrub::is_hop_by_hop;
-use crate::{Body, websocket};
+use crate::{Body, body, websocket};
 
 /// The largest body that is kept so that an idempotent request can be repeated.
 const MAX_REPEATABLE: usize = 64 << 10;
@@ -44,12 +36,6 @@ pub struct Origin {
     stall_timeout: Duration,
 }
 
-enum Payload {
-    Repeatable(Bytes),
-    /// Put back if a try fails before any of it is sent.
-    Once(Option<Body>),
-}
-
 /// Why a try failed, which says what may be done next.
 enum Failure {
     Unreachable(String),
@@ -57,7 +43,8 @@ enum Failure {
     Stale(String),
     Broken(String),
     Slow,
-    Client(Refusal),
+    /// The client's fault or ours, so no other upstream would do better.
+    Elsewhere(Refusal),
 }
 
 impl Origin {
@@ -90,7 +77,7 @@ impl Origin {
                     }
                     return Ok(response);
                 }
-                Err(Failure::Client(refusal)) => return Err(refusal),
+                Err(Failure::Elsewhere(refusal)) => return Err(refusal),
                 Err(Failure::Stale(cause)) => {
                     may_reuse = false;
                     refusal = Code::UpstreamFailed.because(format!("{upstream}: {cause}"));
@@ -132,23 +119,24 @@ impl Origin {
             None => Box::pin(self.connect(upstream, is_upgrade)).await?,
         };
 
-        let (body, progress) = payload.take();
+        let (body, progress) = payload.take(now);
         let request = upstream
             .request_for(&connection.sender, outbound, body)
-            .map_err(|error| Failure::Client(Code::BadRequest.because(error.to_string())))?;
+            .map_err(|error| Failure::Elsewhere(Code::BadRequest.because(error.to_string())))?;
         let patience = if body::is_grpc(&outbound.headers) { timeouts.stream.0 } else { timeouts.response.0 };
-        let mut answer = match wait(connection.sender.send(request), now, patience, progress.as_deref()).await? {
-            Ok(answer) => answer,
-            Err(mut error) => {
-                payload.put_back(error.take_message().map(Request::into_body));
-                let error = error.into_error();
-                return Err(match body::refusal_in(&error) {
-                    Some(refusal) => Failure::Client(refusal),
-                    None if was_kept && !error.is_parse() => Failure::Stale(with_causes(&error)),
-                    None => Failure::Broken(with_causes(&error)),
-                });
-            }
-        };
+        let mut answer =
+            match wait(connection.sender.send(request), now, patience, progress).await.ok_or(Failure::Slow)? {
+                Ok(answer) => answer,
+                Err(mut error) => {
+                    payload.put_back(error.take_message().map(Request::into_body));
+                    let error = error.into_error();
+                    return Err(match body::refusal_in(&error) {
+                        Some(refusal) => Failure::Elsewhere(refusal),
+                        None if was_kept && !error.is_parse() => Failure::Stale(with_causes(&error)),
+                        None => Failure::Broken(with_causes(&error)),
+                    });
+                }
+            };
         if answer.status() == StatusCode::SWITCHING_PROTOCOLS
             && !(is_upgrade && websocket::names_websocket(answer.headers()))
         {
@@ -156,7 +144,7 @@ impl Origin {
         }
         remove_hop_by_hop(answer.headers_mut());
         *answer.version_mut() = Version::HTTP_11;
-        let connection = matches!(connection.sender, Sender::Http1(_) if !is_upgrade).then_some(connection);
+        let connection = (!is_upgrade).then_some(connection);
         let mut response = answer.map(|body| Reply::new(body, upstream.clone(), self.worker, connection, load));
         if is_repeatable && self.group.members.len() > 1 {
             response.body_mut().read_ahead().await.map_err(|error| Failure::Broken(with_causes(&*error)))?;
@@ -165,119 +153,11 @@ impl Origin {
     }
 
     async fn connect(&self, upstream: &Upstream, http1_only: bool) -> Result<Connection, Failure> {
-        let sender =
-            upstream.endpoint.connect(http1_only).await.map_err(|error| Failure::Unreachable(with_causes(&*error)))?;
+        let room =
+            socket::reserve().ok_or(Failure::Elsewhere(Code::Busy.because("the limit on open files is reached")))?;
+        let sender = upstream.endpoint.connect(http1_only, room).await;
+        let sender = sender.map_err(|error| Failure::Unreachable(with_causes(&*error)))?;
         upstream.meters.connections.inc();
-        if let Sender::Http2(shared) = &sender {
-            upstream.keep(self.worker, Connection::new(Sender::Http2(shared.clone())));
-        }
-        Ok(Connection::new(sender))
-    }
-}
-
-/// Waits for the head of the answer. The time runs from the last `progress` of the request's body.
-async fn wait<T>(
-    answer: impl Future<Output = T>,
-    start: Instant,
-    patience: Duration,
-    progress: Option<&Mutex<Instant>>,
-) -> Result<T, Failure> {
-    let mut answer = pin!(answer);
-    let mut since = start;
-    loop {
-        match (timeout_at(since + patience, &mut answer).await, progress.map(|progress| *progress.lock())) {
-            (Ok(answer), _) => return Ok(answer),
-            (Err(_), Some(later)) if later > since => since = later,
-            (Err(_), _) => return Err(Failure::Slow),
-        }
-    }
-}
-
-impl Payload {
-    fn is_at_hand(&self) -> bool {
-        !matches!(self, Payload::Once(None))
-    }
-
-    /// The body, and for a streamed one the time when it last moved.
-    fn take(&mut self) -> (Body, Option<Arc<Mutex<Instant>>>) {
-        match self {
-            Payload::Repeatable(bytes) if bytes.is_empty() => (body::empty(), None),
-            Payload::Repeatable(bytes) => (body::full(bytes.clone()), None),
-            Payload::Once(body) => {
-                let progress = Arc::new(Mutex::new(Instant::now()));
-                let noted = progress.clone();
-                let body =
-                    body.take().unwrap_or_else(body::empty).inspect_frame(move |_| *noted.lock() = Instant::now());
-                (body::boxed(body), Some(progress))
-            }
-        }
-    }
-
-    fn put_back(&mut self, unsent: Option<Body>) {
-        if let Payload::Once(body) = self {
-            *body = unsent;
-        }
-    }
-}
-
-impl Sender {
-    pub(super) async fn send(
-        &mut self,
-        request: Request<Body>,
-    ) -> Result<Response<Incoming>, TrySendError<Request<Body>>> {
-        match self {
-            Sender::Http1(sender) => sender.try_send_request(request).await,
-            Sender::Http2(sender) => Box::pin(sender.try_send_request(request)).await,
-        }
-    }
-}
-
-impl Upstream {
-    /// The host is `Host` in HTTP/1.1 and `:authority` in HTTP/2, never both.
-    pub(super) fn request_for(
-        &self,
-        sender: &Sender,
-        outbound: &Outbound,
-        body: Body,
-    ) -> Result<Request<Body>, BoxError> {
-        let has_unknown_length = body.size_hint().exact().is_none();
-        let mut request = Request::new(body);
-        *request.method_mut() = outbound.method.clone();
-        let mut headers = outbound.headers.clone();
-        if let Sender::Http2(_) = sender {
-            let scheme = if self.endpoint.settings.url.scheme == UpstreamScheme::Https { "https" } else { "http" };
-            let host = headers.remove(HOST).ok_or("the request has no host")?;
-            *request.uri_mut() = Uri::builder()
-                .scheme(scheme)
-                .authority(host.as_bytes())
-                .path_and_query(outbound.target.clone())
-                .build()?;
-            *request.version_mut() = Version::HTTP_2;
-        } else {
-            *request.uri_mut() = outbound.target.clone().into();
-            if headers.contains_key(TE) {
-                headers.append(CONNECTION, HeaderValue::from_static("TE"));
-            }
-            // Said outright, or hyper would send a GET without its body.
-            if has_unknown_length && !headers.contains_key(CONTENT_LENGTH) && !request.body().is_end_stream() {
-                headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-            }
-        }
-        *request.headers_mut() = headers;
-        Ok(request)
-    }
-}
-
-fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    // With both, the length is not to be believed (RFC 9112, section 6.3).
-    if headers.contains_key(TRANSFER_ENCODING) {
-        headers.remove(CONTENT_LENGTH);
-    }
-    let options = list(headers, &CONNECTION).filter(|option| !option.eq_ignore_ascii_case(b"keep-alive"));
-    for name in options.filter_map(|option| HeaderName::from_bytes(option).ok()).collect::<Vec<_>>() {
-        headers.remove(name);
-    }
-    while let Some(name) = headers.keys().find(|name| is_hop_by_hop(name.as_str())).cloned() {
-        headers.remove(name);
+        Ok(upstream.adopt(self.worker, sender))
     }
 }

@@ -43,6 +43,8 @@ fn a_path_has_one_normal_form() {
         assert_eq!(resolve(&policy, raw), Err(Code::BadPath), "{raw}");
     }
     assert_eq!(resolve(&policy, &"/a".repeat(5_000)), Err(Code::UrlTooLong));
+    assert_eq!(resolve(&policy, &("/a".repeat(3_900) + &"/b.c".repeat(60))), Err(Code::AmbiguousPath));
+    assert!(resolve(&policy, &("/a%20b".repeat(1_000) + "/c.d/")).is_ok());
 }
 
 #[test]

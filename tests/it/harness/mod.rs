@@ -7,7 +7,7 @@ mod process;
 mod slapd;
 mod upstream;
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, TcpStream};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
@@ -26,7 +26,12 @@ pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     let start = (std::process::id() % 20 * 1_000) as u16;
     let ports = std::iter::repeat_with(|| 10_000 + (start + NEXT.fetch_add(1, Ordering::Relaxed)) % 22_000);
-    ports.take(1_000).find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()).expect("a free port")
+    ports.take(1_000).find(|&port| is_free(port)).expect("a free port")
+}
+
+/// Asked by connecting, because a socket bound to find out could live on in a process that another test is starting.
+pub fn is_free(port: u16) -> bool {
+    TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err()
 }
 
 /// Waits for something that another thread or process is about to bring about.
