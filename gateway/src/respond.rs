@@ -44,7 +44,7 @@ pub fn add_site_headers(exchange: &Exchange<'_>, response: &mut Response<Body>) 
 }
 
 /// Keeps a protected response out of shared caches, and a protected page out of the browser's history too.
-fn make_private(headers: &mut HeaderMap, is_navigation: bool) {
+pub fn make_private(headers: &mut HeaderMap, is_navigation: bool) {
     let is_html = headers
         .get(CONTENT_TYPE)
         .is_some_and(|kind| kind.as_bytes().get(..9).is_some_and(|s| s.eq_ignore_ascii_case(b"text/html")));

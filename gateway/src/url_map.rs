@@ -42,6 +42,12 @@ impl UrlMap {
         (mapped != url).then_some(mapped)
     }
 
+    /// Whether a URL names the application's public host.
+    pub fn is_public(&self, url: &str) -> bool {
+        let authority = url.split_once("//").and_then(|(_, rest)| rest.split('/').next());
+        authority.is_some_and(|authority| authority.as_bytes().eq_ignore_ascii_case(self.public.authority.as_bytes()))
+    }
+
     /// A `Refresh` value: `5; url=/next`.
     pub fn refresh(&self, base: &str, refresh: &str) -> String {
         let mapped = refresh.split_once('=').and_then(|(start, url)| {

@@ -50,8 +50,15 @@ pub async fn open(
     outbound.headers.remove(CONTENT_LENGTH);
     add_upgrade_headers(&mut outbound.headers);
     let mut response = origin.send(&outbound, body::empty()).await?;
+    // This answer is not searched for echoes of a password, so nothing of it may pass that the handshake can do without.
+    let may_hold_secrets = exchange.app.content.fills_forms();
+    if may_hold_secrets {
+        let all = std::mem::take(response.headers_mut());
+        let needed = all.iter().filter(|(name, _)| name.as_str().starts_with("sec-websocket-"));
+        response.headers_mut().extend(needed.map(|(name, value)| (name.clone(), value.clone())));
+    }
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-        return Ok(response);
+        return Ok(if may_hold_secrets { response.map(|_| body::empty()) } else { response });
     }
     add_upgrade_headers(response.headers_mut());
     let upstream = hyper::upgrade::on(&mut response);

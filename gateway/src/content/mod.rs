@@ -65,6 +65,10 @@ impl Content {
         })
     }
 
+    pub fn fills_forms(&self) -> bool {
+        self.forms.is_some()
+    }
+
     pub fn replays_password(&self) -> bool {
         self.forms.as_ref().is_some_and(|forms| forms.replays_password)
     }

@@ -147,8 +147,12 @@ impl Links {
         });
         let changes: Vec<_> = changes.collect();
         // The hash is that of the sheet as the upstream has it, and the browser would refuse ours.
-        if self.css && has("rel", "stylesheet") {
-            let is_elsewhere = element.get_attribute("href").is_some_and(|href| href.contains("//"));
+        let rel = element.get_attribute("rel").unwrap_or_default();
+        if self.css
+            && (rel.split_ascii_whitespace().any(|kind| kind.eq_ignore_ascii_case("stylesheet")) || has("as", "style"))
+        {
+            let is_elsewhere =
+                element.get_attribute("href").is_some_and(|href| href.contains("//") && !self.map.is_public(&href));
             if !is_elsewhere || !changes.is_empty() {
                 element.remove_attribute("integrity");
             }

@@ -57,11 +57,27 @@ async fn a_secret_cannot_be_fetched_in_ranges() {
         Some(_) => (StatusCode::PARTIAL_CONTENT, [("content-range", "bytes 0-6/21")], &PASSWORD[..7]).into_response(),
         None => PASSWORD.into_response(),
     };
-    let legacy = Legacy::with(BY_LOGIN, Router::new().route("/profile", get(profile))).await;
+    let legacy = Legacy::with(BY_LOGIN, Router::new().route("/profile", get(profile).post(profile))).await;
 
-    let reply = legacy.ada().await.with("range", "bytes=0-6").get(&at("/profile")).await;
+    let browser = legacy.ada().await.with("range", "bytes=0-6");
 
-    assert_eq!((reply.outcome(), reply.text), ("200".into(), "********".into()));
+    for method in ["GET", "POST"] {
+        let reply = Reply::to(browser.request(method, &at("/profile"))).await;
+        assert_eq!((reply.outcome(), reply.text), ("200".into(), "********".into()));
+    }
+}
+
+#[tokio::test]
+async fn a_secret_gets_out_neither_as_the_answer_to_a_handshake_nor_through_a_shared_cache() {
+    let headers = [("x-debug", PASSWORD), ("cache-control", "public, max-age=600"), ("etag", "\"1\"")];
+    let legacy = Legacy::with(BY_LOGIN, Router::new().route("/public/profile", get((headers, PASSWORD)))).await;
+    let browser = legacy.ada().await.tuned(|builder| builder.http1_only());
+
+    let request = browser.request("GET", &at("/public/profile")).header("upgrade", "websocket");
+    let (handshake, page) = (Reply::to(request).await, browser.fetch().get(&at("/public/profile")).await);
+
+    assert!(handshake.status == 200 && !format!("{handshake:?}").contains(PASSWORD), "{handshake:?}");
+    assert_eq!([page.header("cache-control"), page.header("etag")], ["private, max-age=600", "W/\"1\""]);
 }
 
 #[tokio::test]

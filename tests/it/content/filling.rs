@@ -101,6 +101,17 @@ async fn a_multipart_form_is_completed_too() {
     };
 
     assert_eq!(send("pass\"; filename=\"a.txt").await.outcome(), "403 bad_placeholder");
+    // To the application, each of these has the placeholder within a comment.
+    for comment in ["\r\n\r\ntext", "\r\n", "\r\n\r\n"] {
+        let hiding = format!("--edge\r\nContent-Disposition: form-data; name=\"comment\"{comment}");
+        let request = browser.request("POST", &form.action).body(hiding + &body("pass", form.value("pass")));
+        let reply = Reply::to(request.header("content-type", "multipart/form-data; boundary=edge")).await;
+        assert_eq!(reply.outcome(), "403 bad_placeholder");
+    }
+    assert_eq!(
+        Reply::to(browser.request("PUT", &form.action).form(&form.fields)).await.outcome(),
+        "403 bad_placeholder"
+    );
     assert_eq!(send("pass").await.outcome(), "303");
     assert_eq!(legacy.posts(), [body("pass", PASSWORD)]);
 }

@@ -17,7 +17,7 @@ mod spelling;
 mod submission;
 mod values;
 
-use http::header::{CONTENT_DISPOSITION, LOCATION};
+use http::header::{CONTENT_DISPOSITION, LOCATION, RANGE};
 use http::{HeaderMap, Method, Response};
 use portcullis_accounts::Visitor;
 use portcullis_common::audit::{Event, Kind};
@@ -40,7 +40,7 @@ use super::media::{self, Media};
 use crate::authorize::Permit;
 use crate::exchange::Exchange;
 use crate::upstream::Outbound;
-use crate::{Body, body};
+use crate::{Body, body, respond};
 
 /// A shorter secret is bound to turn up in pages by chance, so it is hidden only in the answers to a login.
 const MIN_ALWAYS_HIDDEN: usize = 6;
@@ -93,6 +93,11 @@ impl<'a> Visit<'a> {
         let mut visit = Self { exchange, forms, base, visitor, values, trail: None, expected, secrets: Vec::new() };
         let body = visit.follow(posted, &mut outbound.headers).await?;
         visit.secrets = visit.secrets_to_hide();
+        // A secret could be fetched a few bytes at a time, and only a GET can be sent again for the whole.
+        outbound.headers.remove("request-range");
+        if head.method != Method::GET {
+            outbound.headers.remove(RANGE);
+        }
         Ok((Some(visit), body))
     }
 
@@ -186,7 +191,13 @@ impl<'a> Visit<'a> {
         let mut echoes = Echoes::new(&self.secrets, media.charset(), self.exchange.app.content.meters.echoes.clone());
         let hidden = echoes.hide_in_headers(response.headers_mut());
         hidden.map_err(|error| Code::UpstreamFailed.because(format!("cannot hide a secret in a header: {error}")))?;
-        Ok(if searches_body { filter::apply(response, echoes) } else { response })
+        if !searches_body {
+            return Ok(response);
+        }
+        // Even of a public resource, this copy is one user's, and comparing it with another could tell their secret.
+        media::weaken_etag(response.headers_mut());
+        respond::make_private(response.headers_mut(), false);
+        Ok(filter::apply(response, echoes))
     }
 
     fn submitted(&self) -> Option<&'a Form> {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
-use http::HeaderMap;
-use http::header::CONTENT_LENGTH;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderMap, Method};
 use http_body::Body as _;
 use memchr::memmem;
 use percent_encoding::percent_decode;
@@ -18,7 +18,7 @@ use super::values::Values;
 use crate::content::filter::Started;
 use crate::content::media::{self, Media};
 use crate::exchange::Exchange;
-use crate::{Body, body};
+use crate::{Body, body, scrub};
 
 /// A larger form is no login form, and passes unread. A placeholder within it stays a useless text.
 const MAX_SIZE: usize = 256 << 10;
@@ -74,6 +74,12 @@ impl Submission {
         (visitor, values): (&Visitor, &Values),
         headers: &mut HeaderMap,
     ) -> Result<(Trail, Body), Refusal> {
+        if exchange.head.method != Method::POST {
+            return Err(Code::BadPlaceholder.because("the form was not posted"));
+        }
+        if self.boundary.as_ref().is_some_and(|boundary| !has_one_reading(&self.bytes, boundary)) {
+            return Err(Code::BadPlaceholder.because("the application could split the form into other fields"));
+        }
         let binding = Binding::new(exchange, visitor, &exchange.target.path, exchange.head.uri.query());
         let (mut completed, mut copied, mut trail) = (Vec::new(), 0, None);
         for Hole { name, placeholder, at } in &self.holes {
@@ -96,6 +102,17 @@ impl Submission {
         completed.extend_from_slice(self.bytes.get(copied..).unwrap_or_default());
         media::forget_bytes(headers);
         headers.insert(CONTENT_LENGTH, completed.len().into());
+        // The application must read the form as we did: by this type alone, and as a POST.
+        let kind = match self.boundary.as_ref().and_then(|boundary| boundary.strip_prefix("--")) {
+            Some(boundary) => format!("multipart/form-data; boundary={boundary}"),
+            None => "application/x-www-form-urlencoded".to_owned(),
+        };
+        headers.insert(CONTENT_TYPE, kind.try_into().map_err(|_| Code::BadRequest)?);
+        while let Some(name) =
+            headers.keys().find(|name| scrub::overrides_method(&scrub::loose(name.as_ref()))).cloned()
+        {
+            headers.remove(name);
+        }
         Ok((trail.ok_or(Code::Internal)?, body::full(completed.into())))
     }
 
@@ -138,6 +155,18 @@ fn holes_in_parts(form: &[u8], boundary: &str) -> Vec<Hole> {
         Some(Hole { name: name.unwrap_or_default().to_vec(), placeholder: value.to_vec(), at })
     });
     holes.take(MAX_FIELDS + 1).collect()
+}
+
+/// Whether the form is laid out as a browser does it, so that no parser finds other parts in it than we do.
+fn has_one_reading(form: &[u8], boundary: &str) -> bool {
+    let pieces: Vec<&[u8]> = between(form, boundary.as_bytes()).filter_map(|range| form.get(range)).collect();
+    let is_part = |piece: &&[u8]| {
+        let inner = piece.strip_prefix(b"\r\n").and_then(|piece| piece.strip_suffix(b"\r\n"));
+        inner.is_some_and(|inner| memmem::find(inner, b"\r\n\r\n").is_some())
+    };
+    boundary.len() > 2
+        && boundary.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+".contains(&byte))
+        && matches!(&pieces[..], [[], parts @ .., b"--" | b"--\r\n"] if parts.iter().all(is_part))
 }
 
 fn between<'a>(bytes: &'a [u8], separator: &'a [u8]) -> impl Iterator<Item = Range<usize>> {
