@@ -1,7 +1,8 @@
 //! The log: text or JSON lines on standard error, written by a thread of its own so that a slow reader stalls no request.
 
-use std::io::IsTerminal;
+use std::io::{self, BufWriter, IsTerminal, Stderr, Write};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use portcullis_config::{Log, LogFormat, LogLevel};
 use tracing::level_filters::LevelFilter;
@@ -20,8 +21,9 @@ static RUNNING: OnceLock<(reload::Handle<Output, Registry>, NonBlocking)> = Once
 
 /// Dropping the guard writes out what is waiting.
 pub fn start() -> WorkerGuard {
-    let (writer, guard) =
-        NonBlockingBuilder::default().buffered_lines_limit(MAX_WAITING_LINES).finish(std::io::stderr());
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(MAX_WAITING_LINES)
+        .finish(Unhurried(BufWriter::new(std::io::stderr())));
     let (layer, handle) = reload::Layer::new(output(&Log::default(), &writer));
     if tracing_subscriber::registry().with(layer).try_init().is_ok() {
         _ = RUNNING.set((handle, writer));
@@ -52,5 +54,18 @@ fn output(log: &Log, writer: &NonBlocking) -> Output {
     match log.format {
         LogFormat::Text => lines.with_ansi(std::io::stderr().is_terminal()).and_then(filter).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).and_then(filter).boxed(),
+    }
+}
+
+/// Rests after each batch of lines, so that a busy node does not wake the log's thread for every one.
+struct Unhurried(BufWriter<Stderr>);
+
+impl Write for Unhurried {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.0.write(line)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().inspect(|()| std::thread::sleep(Duration::from_millis(10)))
     }
 }

@@ -29,12 +29,10 @@ def proxying(rig: Rig, pair: Pair, traffic: Traffic, origin: Origin) -> list[Seq
 
 
 def caching(rig: Rig, pair: Pair, traffic: Traffic, origin: Origin) -> list[Sequence[Round]]:
-    """The two take turns. Their caches must be full already."""
+    """Both are loaded at once here too. Their caches must be full already."""
     before = origin.hits()
     load(pair, traffic, WARM_UP_SECONDS)
-    rounds: list[Sequence[Round]] = [
-        [load([server], traffic, rig.scale.seconds)[0] for server in pair] for _ in range(rig.scale.rounds)
-    ]
+    rounds: list[Sequence[Round]] = [load(pair, traffic, 2 * rig.scale.seconds) for _ in range(rig.scale.rounds)]
     misses = origin.hits() - before
     require(misses == 0, f"{misses} requests for a cached page reached the origin")
     return rounds

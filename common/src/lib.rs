@@ -7,6 +7,7 @@ pub mod cookies;
 pub mod dn;
 pub mod files;
 pub mod id;
+pub mod intern;
 pub mod memo;
 pub mod metrics;
 pub mod refusal;

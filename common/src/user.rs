@@ -107,7 +107,7 @@ pub fn fold(name: &str) -> String {
     } else {
         name.nfkc().collect::<String>().to_lowercase()
     };
-    lower.split_whitespace().collect::<Vec<_>>().join(" ")
+    if lower.contains(char::is_whitespace) { lower.split_whitespace().collect::<Vec<_>>().join(" ") } else { lower }
 }
 
 /// Whether a local or directory user may have this name. `/` marks the users of other sources.

@@ -20,6 +20,7 @@ pub use crate::users::LocalUser;
 #[derive(Clone)]
 pub struct Database {
     pool: AnyPool,
+    names: users::Names,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -54,7 +55,7 @@ impl Database {
             .connect(&url.map_err(|()| std::io::Error::other("the database's path is not valid"))?)
             .await?;
         migrate::run(&pool).await?;
-        Ok(Self { pool })
+        Ok(Self { names: users::Names::load(&pool).await?, pool })
     }
 
     pub async fn close(&self) {

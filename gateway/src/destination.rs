@@ -19,7 +19,7 @@ pub fn map(exchange: &Exchange<'_>, permit: &Permit<'_>, outbound: &mut HeaderMa
     if route.upstreams.as_ref().is_none_or(|other| other.id != group.id) {
         return Err(Code::BadPath.because("the Destination is on other upstreams"));
     }
-    let host = exchange.app.upstream_host.as_ref().unwrap_or(&target.url.authority).to_str().unwrap_or_default();
+    let host = exchange.entrance.upstream_host.to_str().unwrap_or_default();
     let path = if exchange.app.strip_prefix { target.relative() } else { &target.path };
     let mapped = format!("{}://{host}{}{path}", if group.tls { "https" } else { "http" }, group.base);
     outbound.insert(DESTINATION, mapped.try_into().map_err(|_| elsewhere())?);

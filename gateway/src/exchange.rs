@@ -11,7 +11,9 @@ use portcullis_policy::Target;
 
 use crate::authorize::{Verdict, authorize};
 use crate::routes::{App, Entrance, Routes};
-use crate::{Arrival, Body, Gateway, body, content, cors, own, parked, respond, scrub, sign_in, watch, websocket};
+use crate::{
+    Arrival, Body, Gateway, body, cache, content, cors, own, parked, respond, scrub, sign_in, watch, websocket,
+};
 
 /// A request whose application is known.
 pub struct Exchange<'a> {
@@ -92,6 +94,11 @@ impl<'a> Exchange<'a> {
                 return Ok(Box::pin(sign_in::ask(self, &matched, contract, body)).await?.map(body::full));
             }
         };
+        let may_skip_ahead = !replayed && self.app.content.is_untouched();
+        if let Some(mut hit) = may_skip_ahead.then(|| cache::plain_hit(self, &permit, &body)).flatten() {
+            respond::finish(self, &permit, &mut hit);
+            return Ok(hit);
+        }
         let mut outbound = scrub::outbound(self, &permit)?;
         let jar = content::Jar::open(self, &permit, &mut outbound).await?;
         let origin = permit.origin(self)?;

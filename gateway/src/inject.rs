@@ -9,7 +9,7 @@ use http::{HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use portcullis_accounts::Visitor;
 use portcullis_common::memo::Memo;
-use portcullis_common::{Code, Refusal, Secret, User, cookies};
+use portcullis_common::{Code, Refusal, Secret, User, cookies, intern};
 use portcullis_config::{self as config, Config, ConfigError, Spanned, Templates, UpstreamScheme};
 use portcullis_policy::{Policy, Scope, Template};
 use serde::Serialize;
@@ -84,7 +84,7 @@ impl Injection {
         let compile = |source| compile(config, table, source);
         let mut fields: Vec<Field> = Vec::new();
         for (name, source) in &inject.headers {
-            let place = Place::Header(header_name(config, name)?);
+            let place = Place::Header(intern::name(&header_name(config, name)?));
             if fields.iter().any(|field| loose(field.name.as_bytes()) == loose(name.get_ref().as_bytes())) {
                 return Err(config.error(name, "this header is injected twice, in two spellings", "keep one"));
             }
@@ -142,7 +142,8 @@ impl Injection {
             return Ok(identity);
         }
         let password = self.replays_password.then(|| exchange.accounts().login_password(visitor)).flatten();
-        let identity = Arc::new(self.render(&self.scope(&exchange.routes.policy, &visitor.user, password.as_ref()))?);
+        let identity =
+            Arc::new(self.render(&self.own_scope(&exchange.routes.policy, &visitor.user, password.as_ref()))?);
         // A password stays sealed between requests.
         if password.is_none() {
             self.remembered.0.insert(key, identity.clone());
@@ -171,6 +172,20 @@ impl Injection {
     pub fn scope(&self, policy: &Policy, user: &User, password: Option<&Secret>) -> Scope {
         let login = std::collections::BTreeMap::from_iter(password.map(|password| ("password", password.expose())));
         Scope::new(user, &policy.roles.of(user), &self.attributes, |group| self.shows_group(group)).with("login", login)
+    }
+
+    /// The same, without the parts that no injected value reads. Each sign-in pays for building it.
+    fn own_scope(&self, policy: &Policy, user: &User, password: Option<&Secret>) -> Scope {
+        if self.replays_password {
+            return self.scope(policy, user, password);
+        }
+        let reads = |part| {
+            self.fields.iter().flat_map(Field::templates).flat_map(|t| &t.variables).any(|name| name.starts_with(part))
+        };
+        let roles = if reads("user.roles") { policy.roles.of(user) } else { Vec::new() };
+        let (attributes, reads_groups) =
+            (if reads("user.attributes") { &self.attributes[..] } else { &[] }, reads("user.groups"));
+        Scope::new(user, &roles, attributes, |group| reads_groups && self.shows_group(group))
     }
 
     /// The injected headers, as they are spelled.

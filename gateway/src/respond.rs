@@ -18,13 +18,15 @@ pub fn finish(exchange: &Exchange<'_>, permit: &Permit<'_>, response: &mut Respo
     let Some(group) = &permit.route.upstreams else { return };
     let sticky_cookie = group.sticky_cookie(exchange, response);
     let (map, headers) = (&exchange.entrance.url_map, response.headers_mut());
-    for name in [LOCATION, CONTENT_LOCATION] {
-        change(headers, name, |url| Some(map.url(&group.base, url).unwrap_or_else(|| url.to_owned())));
+    if headers.keys().any(|name| matches!(*name, LOCATION | CONTENT_LOCATION | REFRESH | SET_COOKIE)) {
+        for name in [LOCATION, CONTENT_LOCATION] {
+            change(headers, name, |url| Some(map.url(&group.base, url).unwrap_or_else(|| url.to_owned())));
+        }
+        change(headers, REFRESH, |refresh| Some(map.refresh(&group.base, refresh)));
+        change(headers, SET_COOKIE, |cookie| {
+            (!cookies::is_ours(cookie.as_bytes())).then(|| map.cookie(&group.base, cookie))
+        });
     }
-    change(headers, REFRESH, |refresh| Some(map.refresh(&group.base, refresh)));
-    change(headers, SET_COOKIE, |cookie| {
-        (!cookies::is_ours(cookie.as_bytes())).then(|| map.cookie(&group.base, cookie))
-    });
     if let Some(cookie) = sticky_cookie {
         headers.append(SET_COOKIE, cookie);
     }

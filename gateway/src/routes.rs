@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderValue, Method, Uri};
 use portcullis_accounts::Site;
 use portcullis_common::client::list;
 use portcullis_common::cookies::Cookie;
-use portcullis_common::{Code, Refusal, User};
+use portcullis_common::{Code, Refusal, User, intern};
 use portcullis_config::{
     self as config, AppCredentials, Config, ConfigError, Contract, Cors, ForwardAuth, Header, PublicUrl,
 };
@@ -49,7 +49,6 @@ pub(crate) struct App {
     pub basic: Option<Arc<Contract>>,
     pub cors: Cors,
     pub strip_prefix: bool,
-    pub upstream_host: Option<HeaderValue>,
     pub forward_auth: Option<ForwardAuth>,
     pub hsts: Option<HeaderValue>,
     pub max_body_size: u64,
@@ -60,6 +59,9 @@ pub(crate) struct App {
 /// One of an application's URLs.
 pub(crate) struct Entrance {
     pub site: Site,
+    /// The public host, and the one that upstreams are sent.
+    pub host: HeaderValue,
+    pub upstream_host: HeaderValue,
     pub parked_cookie: Cookie,
     pub url_map: UrlMap,
 }
@@ -182,6 +184,8 @@ impl App {
         }
         let entrances = application.urls.iter().map(|url| Entrance {
             site: Site::new(url),
+            host: intern::value(url.authority.clone()),
+            upstream_host: intern::value(upstream_host.as_ref().unwrap_or(&url.authority).clone()),
             parked_cookie: Cookie::new("parked", &url.to_string()),
             url_map: UrlMap::new(url, table),
         });
@@ -202,9 +206,8 @@ impl App {
             content: Content::new(config, application, table, &meters.content)?,
             cors: table.cors.clone(),
             strip_prefix: table.strip_prefix,
-            upstream_host,
             forward_auth: table.forward_auth.0.clone(),
-            hsts,
+            hsts: hsts.map(intern::value),
             max_body_size: table.max_body_size.0,
             stream_timeout: table.timeouts.stream.0,
             meters: meters.for_app(&application.name),

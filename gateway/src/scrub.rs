@@ -89,14 +89,14 @@ fn copy(
     let (request, app, url) = (&exchange.head.headers, exchange.app, exchange.target.url);
     let mut headers =
         HeaderMap::with_capacity(request.len() + 5 + identity.map_or(0, |identity| identity.headers.len()));
-    headers.insert(HOST, app.upstream_host.as_ref().unwrap_or(&url.authority).clone());
+    headers.insert(HOST, exchange.entrance.upstream_host.clone());
 
     let (peer, client) = (exchange.arrival.peer, exchange.client());
     let address =
         if client.address == peer.address { Ok(peer.text.clone()) } else { client.address.to_string().try_into() };
     headers.extend(address.ok().map(|address| (X_FORWARDED_FOR, address)));
     headers.insert(X_FORWARDED_PROTO, HeaderValue::from_static(if url.https { "https" } else { "http" }));
-    headers.insert(X_FORWARDED_HOST, url.authority.clone());
+    headers.insert(X_FORWARDED_HOST, exchange.entrance.host.clone());
     if app.strip_prefix && !url.prefix.is_empty() {
         headers.extend(url.prefix.parse().ok().map(|prefix| (X_FORWARDED_PREFIX, prefix)));
     }

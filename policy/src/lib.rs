@@ -25,6 +25,9 @@ pub use crate::roles::Roles;
 pub use crate::sites::{Matched, Target};
 pub use crate::template::{Scope, Template};
 
+/// What templates and policies can read of a user.
+const USER_FIELDS: [&str; 7] = ["id", "name", "email", "source", "groups", "roles", "attributes"];
+
 /// The applications, roles and rules of one revision of the configuration.
 pub struct Policy {
     pub applications: Vec<Application>,

@@ -11,7 +11,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use portcullis_common::{Group, User};
 use portcullis_config::{Config, ConfigError, Spanned, nearest};
 
-const FIELDS: [&str; 7] = ["id", "name", "email", "source", "groups", "roles", "attributes"];
+use crate::USER_FIELDS;
+
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -60,7 +61,7 @@ impl Template {
         variables.sort_unstable();
 
         let attributes = config.attribute_names();
-        let mut known: Vec<String> = FIELDS.iter().map(|field| format!("user.{field}")).collect();
+        let mut known: Vec<String> = USER_FIELDS.iter().map(|field| format!("user.{field}")).collect();
         known.extend(attributes.iter().map(|name| format!("user.attributes.{name}")));
         let is_extra = |name: &String| extras.contains(&name.split('.').next().unwrap_or_default());
         if let Some(name) = variables.iter().find(|name| !known.contains(name) && !is_extra(name)) {

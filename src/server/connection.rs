@@ -1,10 +1,12 @@
 //! One client's connection, from its first byte to its last.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::Poll;
 
 use arc_swap::ArcSwap;
 use http::Version;
@@ -13,9 +15,11 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use portcullis_common::client::Peer;
 use portcullis_common::shedding::Share;
+use portcullis_config::Limits;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, interval_at, timeout_at};
+use tokio::sync::oneshot::{self, Sender};
+use tokio::time::{Instant, timeout_at};
 
 use super::activity::{Activity, NotedBody, NotedStream, Verdict};
 use super::listeners::Door;
@@ -82,8 +86,7 @@ async fn establish(server: Arc<Server>, admitted: Admitted) -> io::Result<()> {
 
 /// Speaks HTTP/1.1 or HTTP/2, whichever the client does.
 async fn speak(stream: NotedStream<impl AsyncRead + AsyncWrite + Unpin + Send + 'static>, line: Arc<Line>) {
-    let (server, activity) = (line.server.clone(), stream.activity.clone());
-    let limits = server.revision.load().config.limits;
+    let (activity, limits) = (stream.activity.clone(), line.server.revision.load().config.limits);
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().header_read_timeout(None).max_buf_size(limits.header_size.bytes().max(MAX_BUFFER));
     let header_list_size = u32::try_from(limits.header_size.0.saturating_mul(2)).unwrap_or(u32::MAX);
@@ -93,9 +96,6 @@ async fn speak(stream: NotedStream<impl AsyncRead + AsyncWrite + Unpin + Send + 
         .max_header_list_size(header_list_size)
         .max_send_buf_size(MAX_BUFFER);
 
-    // A child of its own, because polling a token takes that token's lock.
-    let is_monitor = line.door.load().is_only_monitoring();
-    let draining = server.draining.child_token();
     let service = service_fn(|request: http::Request<_>| {
         let (line, in_flight) = (line.clone(), activity.begin(request.version() == Version::HTTP_2));
         Box::pin(async move {
@@ -104,24 +104,37 @@ async fn speak(stream: NotedStream<impl AsyncRead + AsyncWrite + Unpin + Send + 
         })
     });
     let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
+    let ((close, mut closing), (cut, mut cutting)) = (oneshot::channel(), oneshot::channel());
+    tokio::spawn(supervise(line.clone(), activity.clone(), limits, close, cut));
+    poll_fn(|cx| {
+        if !closing.is_terminated() && Pin::new(&mut closing).poll(cx).is_ready() {
+            connection.as_mut().graceful_shutdown();
+        }
+        if connection.as_mut().poll(cx).is_ready() {
+            Poll::Ready(())
+        } else {
+            Pin::new(&mut cutting).poll(cx).map(drop)
+        }
+    })
+    .await;
+}
+
+/// Says when a connection is to take no more requests, by dropping `close`, and when it is to end, by dropping `cut`.
+/// A task of its own, so that its timers are not polled on every request.
+async fn supervise(line: Arc<Line>, activity: Activity, limits: Limits, close: Sender<()>, mut cut: Sender<()>) {
     let period = limits.header_timeout.0.min(limits.idle_timeout.0).min(limits.stall_timeout.0) / 3;
-    let mut checks = interval_at(Instant::now() + period, period);
-    checks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let mut drained = pin!(draining.cancelled());
-    let mut is_closing = false;
+    let mut close = Some(close);
     loop {
+        let may_drain = close.is_some() && !line.door.load().is_only_monitoring();
         tokio::select! {
-            biased;
-            _ = &mut connection => return,
-            () = &mut drained, if !is_closing && !is_monitor => {}
-            _ = checks.tick() => match activity.check(period, &limits) {
+            () = cut.closed() => return,
+            () = line.server.draining.cancelled(), if may_drain => {}
+            () = tokio::time::sleep(period) => match activity.check(period, &limits) {
                 Verdict::Fine if !line.is_surplus => continue,
                 Verdict::Fine | Verdict::Idle => {}
                 Verdict::TooSlow => return,
             },
         }
-        if !std::mem::replace(&mut is_closing, true) {
-            connection.as_mut().graceful_shutdown();
-        }
+        close = None;
     }
 }

@@ -119,6 +119,7 @@ impl Entry {
         if head.status != StatusCode::NO_CONTENT {
             head.headers.insert(CONTENT_LENGTH, body.len().into());
         }
+        pack(&mut head.headers);
         Self { head, terms, body }
     }
 
@@ -131,6 +132,16 @@ impl Entry {
 /// A value that came from the network keeps the whole read buffer of its connection alive. Its copy does not.
 pub fn copy(value: &HeaderValue) -> Option<HeaderValue> {
     HeaderValue::from_bytes(value.as_bytes()).ok()
+}
+
+/// Moves the values into one allocation, so that a hit, which clones them all, touches one count and not one for each.
+fn pack(headers: &mut HeaderMap) {
+    let mut all = Bytes::from(headers.values().map(HeaderValue::as_bytes).collect::<Vec<_>>().concat());
+    for value in headers.values_mut() {
+        if let Ok(packed) = HeaderValue::from_maybe_shared(all.split_to(value.len())) {
+            *value = packed;
+        }
+    }
 }
 
 pub fn has_validator(headers: &HeaderMap) -> bool {

@@ -1,4 +1,4 @@
-//! The shared HTTP cache (RFC 9111). It sees a request only once that has been authorized and scrubbed.
+//! The shared HTTP cache (RFC 9111). It sees a request only once that has been authorized, and as the upstream would.
 
 mod answer;
 mod directives;
@@ -27,6 +27,7 @@ use portcullis_common::Refusal;
 use portcullis_config::{self as config, Config};
 use portcullis_policy::Application;
 
+use self::directives::Directives;
 use self::freshness::Usable;
 use self::miss::Miss;
 pub use self::outcome::Meters;
@@ -40,6 +41,18 @@ use crate::authorize::Permit;
 use crate::exchange::Exchange;
 use crate::upstream::{Origin, Outbound};
 
+/// The commonest hit, found without first making the upstream's request: a plain `GET` of a public resource, whose fresh
+/// response varies on nothing. Scrubbing could change nothing that such a hit depends on.
+pub(crate) fn plain_hit(exchange: &Exchange<'_>, permit: &Permit<'_>, body: &Body) -> Option<Response<Body>> {
+    let scope = exchange.app.cache.0.as_ref()?;
+    let audience = request::plain_audience(permit, &exchange.head, body)?;
+    let (entry, now) = (scope.store.find_invariant(&scope.key_of(exchange), audience)?, exchange.client().time);
+    (entry.head.freshness.usable(&Directives::default(), now)? == Usable::Fresh).then(|| {
+        scope.counters.count(Outcome::Hit);
+        answer::with_body(&entry.head, pieces::body(entry.body.clone()), now)
+    })
+}
+
 pub(crate) async fn fetch(
     exchange: &Exchange<'_>,
     permit: &Permit<'_>,
@@ -47,7 +60,7 @@ pub(crate) async fn fetch(
     outbound: Outbound,
     body: Body,
 ) -> Result<Response<Body>, Refusal> {
-    let Some(scope) = &exchange.app.cache.0 else { return origin.send(&outbound, body).await };
+    let Some(scope) = &exchange.app.cache.0 else { return Box::pin(origin.send(&outbound, body)).await };
     let Some(needs) = request::needs(permit, &outbound, &body, &scope.settings) else {
         return Box::pin(bypass(exchange, permit, scope, origin, outbound, body)).await;
     };

@@ -10,7 +10,10 @@ use crate::Body;
 use crate::body::{self, BoxError, Polled};
 
 /// A download is cut between frames when its session ends, so a large body must not be one frame.
-const PIECE: usize = 256 << 10;
+///
+/// Not a whole number of pages. rustls copies each record to five bytes past the start of one, and on AMD's processors
+/// that copy is several times slower if its source starts a page too.
+const PIECE: usize = (256 << 10) - 192;
 
 struct Pieces(Bytes);
 

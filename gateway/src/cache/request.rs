@@ -1,7 +1,8 @@
 //! What a request asks of the cache, read in one pass over its headers.
 
 use http::header::{CACHE_CONTROL, PRAGMA};
-use http::{HeaderMap, Method};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use http_body::Body as _;
 use portcullis_common::Digest;
 use portcullis_common::client::list;
@@ -39,6 +40,22 @@ pub fn is_read(method: &Method) -> bool {
     matches!(*method, Method::GET | Method::HEAD)
 }
 
+/// The audience of a public `GET` that has no header which `needs` would heed.
+pub fn plain_audience(permit: &Permit<'_>, request: &Parts, body: &Body) -> Option<Audience> {
+    let is_heeded = |(name, value): (&HeaderName, &HeaderValue)| match name.as_str() {
+        "authorization" | "range" | "cache-control" | "pragma" | "upgrade" | "destination" => true,
+        "accept" => is_for_events(value),
+        name => name.starts_with("if") || name.contains("method"),
+    };
+    let is_plain = permit.is_public() && request.method == Method::GET && body.is_end_stream();
+    let upstreams = permit.route.upstreams.as_ref().filter(|_| is_plain && !request.headers.iter().any(is_heeded))?;
+    Some(Audience { is_protected: false, upstreams: upstreams.id })
+}
+
+fn is_for_events(accept: &HeaderValue) -> bool {
+    accept.as_bytes().starts_with(b"text/event-stream")
+}
+
 /// `None` if the request must go past the cache.
 pub fn needs(permit: &Permit<'_>, outbound: &Outbound, body: &Body, settings: &config::Cache) -> Option<Needs> {
     let is_protected = match permit.access {
@@ -66,7 +83,7 @@ pub fn needs(permit: &Permit<'_>, outbound: &Outbound, body: &Body, settings: &c
             "cache-control" | "pragma" => has_directives = true,
             // These are for the origin to judge (RFC 9111, section 4.3.2).
             "if-match" | "if-unmodified-since" | "if" => return None,
-            "accept" if value.as_bytes().starts_with(b"text/event-stream") => return None,
+            "accept" if is_for_events(value) => return None,
             name if overrides_method(name) => return None,
             _ => {}
         }

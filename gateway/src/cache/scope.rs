@@ -76,7 +76,8 @@ fn setup(name: &str, table: &config::App, settings: &config::Cache) -> Digest {
     );
     let lifetimes =
         (settings.default_lifetime, settings.max_lifetime, settings.stale_if_error, settings.obey_surrogate_control);
-    let all = (name, table.strip_prefix, templates, basic, &inject.groups, tls, lifetimes);
+    let place = (name, table.strip_prefix, table.upstream_host.as_ref().map(|host| host.get_ref()));
+    let all = (place, templates, basic, &inject.groups, tls, lifetimes);
     Digest::of(format!("{all:?}").as_bytes())
 }
 

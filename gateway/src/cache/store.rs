@@ -10,7 +10,7 @@ use portcullis_common::shedding::{Load, Share};
 use super::entry::Entry;
 use super::flight::Flights;
 use super::outcome::Meters;
-use super::request::Request;
+use super::request::{Audience, Request};
 
 /// How many responses one URL may have. A hit looks through them in turn.
 const MAX_VARIANTS: usize = 32;
@@ -52,6 +52,13 @@ impl Store {
             tasks: Load::default(),
             meters: meters.clone(),
         }
+    }
+
+    /// What `find` would give any request of this audience, if its headers have no say in that.
+    pub fn find_invariant(&self, key: &Key<&str>, audience: Audience) -> Option<Arc<Entry>> {
+        let entries = self.urls.load().get(key)?;
+        let first = entries.iter().find(|entry| entry.terms.variant.audience == audience)?;
+        first.terms.variant.is_invariant().then(|| first.clone())
     }
 
     pub fn find(&self, key: &Key<&str>, request: &Request) -> Option<Arc<Entry>> {

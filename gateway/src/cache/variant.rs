@@ -1,8 +1,8 @@
 //! Which of a URL's requests a stored response answers (RFC 9111, section 4.1).
 
-use http::header::{ACCEPT_ENCODING, ACCEPT_LANGUAGE, HOST, VARY};
+use http::header::{ACCEPT_ENCODING, ACCEPT_LANGUAGE, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use portcullis_common::client::{X_FORWARDED_HOST, list};
+use portcullis_common::client::list;
 
 use super::entry::{FIELD_OVERHEAD, copy};
 use super::request::{Audience, Request};
@@ -12,7 +12,7 @@ const MAX_NAMES: usize = 32;
 
 /// The request that brought a response, as the upstream saw it, in all that the response depends on.
 pub struct Variant {
-    audience: Audience,
+    pub audience: Audience,
     /// With any injected query.
     target: Box<str>,
     fields: Vec<(HeaderName, Vec<HeaderValue>)>,
@@ -21,9 +21,10 @@ pub struct Variant {
 impl Variant {
     /// `None` if the response fits no other request.
     pub fn new(request: &Request, response: &HeaderMap) -> Option<Self> {
-        let mut names = vec![HOST, X_FORWARDED_HOST];
+        // The hosts that the upstream is told need no comparing: the key and its generation settle them.
+        let mut names = Vec::new();
         for name in list(response, &VARY) {
-            if name == b"*" || names.len() >= MAX_NAMES + 2 {
+            if name == b"*" || names.len() >= MAX_NAMES {
                 return None;
             }
             names.push(HeaderName::from_bytes(name).ok()?);
@@ -43,6 +44,10 @@ impl Variant {
                 .fields
                 .iter()
                 .all(|(name, values)| are_same(name, || values.iter(), || headers.get_all(name).iter()))
+    }
+
+    pub fn is_invariant(&self) -> bool {
+        self.fields.is_empty()
     }
 
     /// Whether it would fit, but for the headers that it varies on.

@@ -42,12 +42,11 @@ pub async fn pass(
     outbound: Outbound,
     body: Body,
 ) -> Result<Response<Body>, Refusal> {
-    match &exchange.app.content {
-        Content { forms: None, rewriter: None, compress: None, .. } => {
-            cache::fetch(exchange, permit, origin, outbound, body).await
-        }
-        content => Box::pin(content.change(exchange, permit, origin, outbound, body)).await,
+    let content = &exchange.app.content;
+    if content.is_untouched() {
+        return cache::fetch(exchange, permit, origin, outbound, body).await;
     }
+    Box::pin(content.change(exchange, permit, origin, outbound, body)).await
 }
 
 impl Content {
@@ -63,6 +62,10 @@ impl Content {
             compress: table.compress.0.clone(),
             meters: meters.for_app(&application.name),
         })
+    }
+
+    pub fn is_untouched(&self) -> bool {
+        matches!(self, Self { forms: None, rewriter: None, compress: None, .. })
     }
 
     pub fn fills_forms(&self) -> bool {

@@ -15,9 +15,9 @@ use portcullis_config::{
     self as config, Config, ConfigError, HealthCheck, Spanned, Timeouts, UpstreamScheme, UpstreamUrl,
 };
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 
+use super::direct::{Direct, Stream};
 use super::socket::Socket;
 use crate::Body;
 use crate::body::BoxError;
@@ -48,6 +48,20 @@ struct Tls {
     name: ServerName<'static>,
     any_version: TlsConnector,
     http1_only: TlsConnector,
+}
+
+/// What a request needs of its connection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    HeadOnly,
+    Body,
+    /// A WebSocket, which needs HTTP/1.1.
+    Upgrade,
+}
+
+pub enum Link {
+    Direct(Box<Direct>),
+    Hyper(Sender),
 }
 
 pub enum Sender {
@@ -97,18 +111,19 @@ impl Endpoint {
         Ok(Self { settings, tls: tls.transpose()? })
     }
 
-    /// The name is resolved for each connection. A WebSocket needs `http1_only`.
-    pub async fn connect(&self, http1_only: bool, room: Share) -> Result<Sender, BoxError> {
+    /// The name is resolved for each connection.
+    pub async fn connect(&self, need: Need, room: Share) -> Result<Link, BoxError> {
+        let http1_only = need == Need::Upgrade;
         let Settings { url, timeouts, http2, .. } = &self.settings;
         let connecting = async {
             let socket = Socket::connect(&url.host, url.port, room).await?;
             let Some(tls) = &self.tls else {
-                return handshake(socket, url.scheme == UpstreamScheme::H2c && !http1_only).await;
+                return handshake(socket, url.scheme == UpstreamScheme::H2c && !http1_only, need).await;
             };
             let connector = if *http2 && !http1_only { &tls.any_version } else { &tls.http1_only };
             let socket = connector.connect(tls.name.clone(), socket).await?;
             let is_http2 = socket.get_ref().1.alpn_protocol() == Some(b"h2");
-            handshake(socket, is_http2).await
+            handshake(socket, is_http2, need).await
         };
         tokio::time::timeout(timeouts.connect.0, connecting)
             .await
@@ -117,10 +132,10 @@ impl Endpoint {
 }
 
 /// A connection's own failure reaches whoever is using it.
-async fn handshake(
-    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    is_http2: bool,
-) -> Result<Sender, BoxError> {
+async fn handshake(socket: impl Stream + 'static, is_http2: bool, need: Need) -> Result<Link, BoxError> {
+    if need == Need::HeadOnly && !is_http2 {
+        return Ok(Link::Direct(Box::new(Direct::new(socket))));
+    }
     let socket = TokioIo::new(socket);
     if is_http2 {
         let (sender, mut connection) = http2::Builder::new(TokioExecutor::new())
@@ -140,9 +155,9 @@ async fn handshake(
             noted.allowed.store(connection.current_max_send_streams(), Ordering::Relaxed);
             Pin::new(&mut connection).poll(cx)
         }));
-        return Ok(Sender::Http2(sender, streams));
+        return Ok(Link::Hyper(Sender::Http2(sender, streams)));
     }
     let (sender, connection) = http1::Builder::new().max_buf_size(MAX_BUFFER).handshake(socket).await?;
     tokio::spawn(connection.with_upgrades());
-    Ok(Sender::Http1(sender))
+    Ok(Link::Hyper(Sender::Http1(sender)))
 }

@@ -10,6 +10,8 @@ use portcullis_common::refusal::with_causes;
 use portcullis_config::HealthCheck;
 use tokio::runtime::Handle;
 
+use super::connect::{Link, Need};
+use super::direct::Fault;
 use super::{Outbound, Upstream, socket};
 use crate::body::{self, BoxError};
 
@@ -46,15 +48,24 @@ impl Upstream {
     pub async fn probe(&self) -> Result<(), String> {
         let settings = &self.endpoint.settings;
         let probing = async {
-            let mut sender =
-                self.endpoint.connect(false, socket::reserve().ok_or("the limit on open files is reached")?).await?;
+            let room = socket::reserve().ok_or("the limit on open files is reached")?;
+            let link = self.endpoint.connect(Need::HeadOnly, room).await?;
             let Some(check) = &settings.health_check else { return Ok(()) };
             let headers =
                 [(HOST, settings.host.clone()), (USER_AGENT, HeaderValue::from_static("Portcullis health check"))];
             let target = format!("{}{}", settings.url.base, check.path.0).try_into()?;
             let outbound = Outbound { method: Method::GET, target, headers: headers.into_iter().collect() };
-            let request = self.request_for(&sender, &outbound, body::empty())?;
-            let status = sender.send(request).await.map_err(|error| error.into_error())?.status();
+            let status = match link {
+                Link::Direct(mut direct) => direct
+                    .ask(&outbound)
+                    .await
+                    .map_err(|(Fault::Unanswered(error) | Fault::Broken(error))| error)?
+                    .status(),
+                Link::Hyper(mut sender) => {
+                    let request = self.request_for(&sender, &outbound, body::empty())?;
+                    sender.send(request).await.map_err(|error| error.into_error())?.status()
+                }
+            };
             if status.is_success() || status.is_redirection() {
                 Ok(())
             } else {

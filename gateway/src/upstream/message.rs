@@ -1,4 +1,4 @@
-//! A request and its answer as they are on one connection to an upstream.
+//! A request and its answer as they are on one of hyper's connections to an upstream.
 
 use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri, Version};
@@ -21,7 +21,7 @@ impl Sender {
     ) -> Result<Response<Incoming>, TrySendError<Request<Body>>> {
         match self {
             Sender::Http1(sender) => sender.try_send_request(request).await,
-            Sender::Http2(sender, _) => Box::pin(sender.try_send_request(request)).await,
+            Sender::Http2(sender, _) => sender.try_send_request(request).await,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The servers behind an application: choosing one, keeping connections to it, and knowing whether it is well.
 
 mod connect;
+mod direct;
 mod group;
 mod health;
 mod message;

@@ -13,6 +13,7 @@ use hyper::body::Incoming;
 use portcullis_common::shedding::Share;
 
 use super::Upstream;
+use super::connect::Link;
 use super::pool::Connection;
 use crate::body::{BoxError, Polled, Stall};
 
@@ -21,7 +22,8 @@ const READ_AHEAD_TIME: Duration = Duration::from_millis(250);
 const READ_AHEAD_SIZE: u64 = 256 << 10;
 
 pub struct Reply {
-    body: Incoming,
+    /// `None` if it is read from a direct connection.
+    body: Option<Incoming>,
     ahead: VecDeque<Frame<Bytes>>,
     finished: bool,
     stall: Stall,
@@ -33,7 +35,7 @@ pub struct Reply {
 
 impl Reply {
     pub fn new(
-        body: Incoming,
+        body: Option<Incoming>,
         upstream: Arc<Upstream>,
         worker: usize,
         connection: Option<Connection>,
@@ -45,11 +47,11 @@ impl Reply {
 
     /// Reads a short body now, so that if the upstream dies between its head and its end, another can still be asked.
     pub async fn read_ahead(&mut self) -> Result<(), BoxError> {
-        if self.body.size_hint().exact().is_none_or(|size| size > READ_AHEAD_SIZE) {
+        if self.left().exact().is_none_or(|size| size > READ_AHEAD_SIZE) {
             return Ok(());
         }
         let reading = poll_fn(|cx| {
-            while !self.body.is_end_stream()
+            while !self.is_read()
                 && let Some(frame) = ready!(self.poll_upstream(cx))
             {
                 self.ahead.push_back(frame?);
@@ -63,12 +65,29 @@ impl Reply {
         if self.finished {
             return Poll::Ready(None);
         }
-        let polled = Pin::new(&mut self.body).poll_frame(cx);
+        let polled = match (&mut self.body, &mut self.connection) {
+            (Some(body), _) => Pin::new(body).poll_frame(cx).map_err(Into::into),
+            (None, Some(Connection { link: Link::Direct(direct), .. })) => direct.poll_frame(cx),
+            (None, _) => Poll::Ready(None),
+        };
         if self.stall.is_over(&polled, cx) {
             return Poll::Ready(Some(Err("the upstream sent nothing within `timeouts.stream`".into())));
         }
         self.finished = matches!(polled, Poll::Ready(None));
-        polled.map_err(Into::into)
+        polled
+    }
+
+    /// How much the upstream has yet to send.
+    fn left(&self) -> SizeHint {
+        match (&self.body, &self.connection) {
+            (Some(body), _) => body.size_hint(),
+            (None, Some(Connection { link: Link::Direct(direct), .. })) => direct.size_hint(),
+            (None, _) => SizeHint::with_exact(0),
+        }
+    }
+
+    fn is_read(&self) -> bool {
+        self.finished || self.body.as_ref().map_or_else(|| self.left().exact() == Some(0), Incoming::is_end_stream)
     }
 }
 
@@ -84,18 +103,20 @@ impl HttpBody for Reply {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.ahead.is_empty() && (self.finished || self.body.is_end_stream())
+        self.ahead.is_empty() && self.is_read()
     }
 
     fn size_hint(&self) -> SizeHint {
         let ahead: usize = self.ahead.iter().filter_map(Frame::data_ref).map(Bytes::len).sum();
-        self.body.size_hint().exact().map_or_else(SizeHint::new, |rest| SizeHint::with_exact(rest + ahead as u64))
+        self.left().exact().map_or_else(SizeHint::new, |rest| SizeHint::with_exact(rest + ahead as u64))
     }
 }
 
 impl Drop for Reply {
     fn drop(&mut self) {
-        if let Some(connection) = self.connection.take().filter(|_| self.finished || self.body.is_end_stream()) {
+        if self.is_read()
+            && let Some(connection) = self.connection.take()
+        {
             self.upstream.keep(self.worker, connection);
         }
     }

@@ -7,10 +7,13 @@ use bytes::Bytes;
 use http::header::UPGRADE;
 use http::{Request, Response, StatusCode, Version};
 use http_body::Body as _;
+use hyper::body::Incoming;
 use portcullis_common::refusal::with_causes;
 use portcullis_common::{Code, Refusal};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
+use super::connect::{Link, Need, Sender};
+use super::direct::Fault;
 use super::group::Reassigned;
 use super::message::remove_hop_by_hop;
 use super::payload::{Payload, wait};
@@ -109,55 +112,77 @@ impl Origin {
     ) -> Result<Response<Body>, Failure> {
         let timeouts = &upstream.endpoint.settings.timeouts;
         let (load, now) = (upstream.load.take(), Instant::now());
-        let (is_repeatable, is_upgrade) =
-            (matches!(payload, Payload::Repeatable(_)), outbound.headers.contains_key(UPGRADE));
+        let is_repeatable = matches!(payload, Payload::Repeatable(_));
+        let need = match payload {
+            _ if outbound.headers.contains_key(UPGRADE) => Need::Upgrade,
+            Payload::Repeatable(bytes) if bytes.is_empty() => Need::HeadOnly,
+            _ => Need::Body,
+        };
         let max_idle = if is_repeatable { timeouts.idle.0 } else { timeouts.idle.0.min(BARELY_IDLE) };
-        let kept = (may_reuse && !is_upgrade).then(|| upstream.take(self.worker, now, max_idle)).flatten();
+        let kept = may_reuse.then(|| upstream.take(self.worker, need, now, max_idle)).flatten();
         let was_kept = kept.is_some();
         let mut connection = match kept {
             Some(connection) => connection,
-            None => Box::pin(self.connect(upstream, is_upgrade)).await?,
+            None => Box::pin(self.connect(upstream, need)).await?,
         };
 
-        let (body, progress) = payload.take(now);
-        let request = upstream
-            .request_for(&connection.sender, outbound, body)
-            .map_err(|error| Failure::Elsewhere(Code::BadRequest.because(error.to_string())))?;
-        let patience = if body::is_grpc(&outbound.headers) { timeouts.stream.0 } else { timeouts.response.0 };
-        let mut answer =
-            match wait(connection.sender.send(request), now, patience, progress).await.ok_or(Failure::Slow)? {
-                Ok(answer) => answer,
-                Err(mut error) => {
-                    payload.put_back(error.take_message().map(Request::into_body));
-                    let error = error.into_error();
-                    return Err(match body::refusal_in(&error) {
-                        Some(refusal) => Failure::Elsewhere(refusal),
-                        None if was_kept && !error.is_parse() => Failure::Stale(with_causes(&error)),
-                        None => Failure::Broken(with_causes(&error)),
-                    });
-                }
-            };
-        if answer.status() == StatusCode::SWITCHING_PROTOCOLS
-            && !(is_upgrade && websocket::names_websocket(answer.headers()))
-        {
-            return Err(Failure::Broken("it switched to a protocol that was not asked for".to_owned()));
-        }
-        remove_hop_by_hop(answer.headers_mut());
-        *answer.version_mut() = Version::HTTP_11;
-        let connection = (!is_upgrade).then_some(connection);
+        let answer = match &mut connection.link {
+            Link::Direct(direct) => match timeout_at(now + timeouts.response.0, direct.ask(outbound)).await {
+                Ok(Ok(head)) => Ok(head.map(|()| None)),
+                Ok(Err(Fault::Unanswered(error))) => Err(Failure::Stale(error.to_string())),
+                Ok(Err(Fault::Broken(error))) => Err(Failure::Broken(error.to_string())),
+                Err(_) => Err(Failure::Slow),
+            },
+            Link::Hyper(sender) => Box::pin(ask_through(sender, upstream, outbound, payload)).await,
+        };
+        let answer = answer.map_err(|failure| match failure {
+            Failure::Stale(cause) if !was_kept => Failure::Broken(cause),
+            failure => failure,
+        })?;
+        let connection = (need != Need::Upgrade).then_some(connection);
         let mut response = answer.map(|body| Reply::new(body, upstream.clone(), self.worker, connection, load));
         if is_repeatable && self.group.members.len() > 1 {
-            response.body_mut().read_ahead().await.map_err(|error| Failure::Broken(with_causes(&*error)))?;
+            Box::pin(response.body_mut().read_ahead()).await.map_err(|error| Failure::Broken(with_causes(&*error)))?;
         }
         Ok(response.map(body::boxed))
     }
 
-    async fn connect(&self, upstream: &Upstream, http1_only: bool) -> Result<Connection, Failure> {
+    async fn connect(&self, upstream: &Upstream, need: Need) -> Result<Connection, Failure> {
         let room =
             socket::reserve().ok_or(Failure::Elsewhere(Code::Busy.because("the limit on open files is reached")))?;
-        let sender = upstream.endpoint.connect(http1_only, room).await;
-        let sender = sender.map_err(|error| Failure::Unreachable(with_causes(&*error)))?;
+        let link = upstream.endpoint.connect(need, room).await;
+        let link = link.map_err(|error| Failure::Unreachable(with_causes(&*error)))?;
         upstream.meters.connections.inc();
-        Ok(upstream.adopt(self.worker, sender))
+        Ok(upstream.adopt(self.worker, link))
     }
+}
+
+async fn ask_through(
+    sender: &mut Sender,
+    upstream: &Upstream,
+    outbound: &Outbound,
+    payload: &mut Payload,
+) -> Result<Response<Option<Incoming>>, Failure> {
+    let (timeouts, now) = (&upstream.endpoint.settings.timeouts, Instant::now());
+    let (body, progress) = payload.take(now);
+    let request = upstream.request_for(sender, outbound, body);
+    let request = request.map_err(|error| Failure::Elsewhere(Code::BadRequest.because(error.to_string())))?;
+    let patience = if body::is_grpc(&outbound.headers) { timeouts.stream.0 } else { timeouts.response.0 };
+    let mut answer =
+        wait(sender.send(request), now, patience, progress).await.ok_or(Failure::Slow)?.map_err(|mut error| {
+            payload.put_back(error.take_message().map(Request::into_body));
+            let error = error.into_error();
+            match body::refusal_in(&error) {
+                Some(refusal) => Failure::Elsewhere(refusal),
+                None if error.is_parse() => Failure::Broken(with_causes(&error)),
+                None => Failure::Stale(with_causes(&error)),
+            }
+        })?;
+    let may_switch = outbound.headers.contains_key(UPGRADE) && websocket::names_websocket(answer.headers());
+    if answer.status() == StatusCode::SWITCHING_PROTOCOLS && !may_switch {
+        return Err(Failure::Broken("it switched to a protocol that was not asked for".to_owned()));
+    }
+    remove_hop_by_hop(answer.headers_mut());
+    *answer.version_mut() = Version::HTTP_11;
+    Ok(answer.map(Some))
 }

@@ -9,6 +9,7 @@ use portcullis_config::{self as config, AnyUser, Config, ConfigError, FileName};
 use serde_json::Value;
 
 use super::{Reads, Rules, TYPES, uid};
+use crate::USER_FIELDS;
 
 pub struct Compiler<'a> {
     config: &'a Config,
@@ -29,10 +30,13 @@ impl<'a> Compiler<'a> {
         for (id, text) in self.shorthands(table) {
             all.push(Policy::parse(Some(PolicyId::new(id)), text).map_err(|error| broken(&error))?);
         }
-        let mut reads = Reads::default();
+        // Cedar cannot compute a field's name, so one that is read stands in a policy's JSON form as it is.
+        let (mut reads, mut written) = (Reads::default(), String::from(r#""source""#));
         for name in &table.policies {
             for policy in self.file(name)? {
-                note_reads(&policy.to_json().map_err(|error| broken(&error))?, &mut reads);
+                let form = policy.to_json().map_err(|error| broken(&error))?;
+                note_reads(&form, &mut reads);
+                written += &form.to_string();
                 all.push(policy);
             }
         }
@@ -46,7 +50,8 @@ impl<'a> Compiler<'a> {
             .map(|(name, value)| (name.to_owned(), RestrictedExpression::new_string(value.to_owned())));
         let id = uid(&TYPES.resource, &format!("{application}{}", table.path));
         let resource = Entity::new(id, attributes.into(), [uid(&TYPES.application, application)].into());
-        Ok(Rules { policies, resource: resource.map_err(|error| broken(&error))?, reads })
+        let user_fields = USER_FIELDS.into_iter().filter(|field| written.contains(&format!("{field:?}"))).collect();
+        Ok(Rules { user_fields, policies, resource: resource.map_err(|error| broken(&error))?, reads })
     }
 
     /// `allow_roles` and `allow_any_user` as permits, with their ids. Names hold nothing that needs escaping.

@@ -53,7 +53,7 @@ impl Evaluator {
         asked: &Circumstances,
         path: &str,
     ) -> Fallible<Outcome> {
-        let principal = self.principal(user, roles)?;
+        let principal = self.principal(rules, user, roles)?;
         let context = self.context(rules, asked, path)?;
         let request = Request::new(principal.uid(), uid(&TYPES.action, "access"), rules.resource.uid(), context, None)?;
         let entities = Entities::from_entities([principal, rules.resource.clone()], None)?;
@@ -66,19 +66,24 @@ impl Evaluator {
         Ok(Outcome { allowed: response.decision() == Decision::Allow && errors.is_empty(), policies, errors })
     }
 
-    fn principal(&self, user: &User, roles: &[Arc<str>]) -> Fallible<Entity> {
-        let attributes = self.attributes.iter().map(|name| (name.clone(), set(user.attribute(name))));
-        let fields = [
-            ("id", text(&user.id)),
-            ("name", text(&user.name)),
-            ("source", text(&user.source)),
-            ("groups", set(user.group_labels())),
-            ("roles", set(roles.iter().map(|role| &**role))),
-            ("attributes", Expression::new_record(attributes)?),
-        ];
-        let email = user.email.as_deref().map(|email| ("email", text(email)));
+    fn principal(&self, rules: &Rules, user: &User, roles: &[Arc<str>]) -> Fallible<Entity> {
+        let mut fields = Vec::new();
+        for &field in &rules.user_fields {
+            let value = match field {
+                "id" => Some(text(&user.id)),
+                "name" => Some(text(&user.name)),
+                "email" => user.email.as_deref().map(text),
+                "source" => Some(text(&user.source)),
+                "groups" => Some(set(user.group_labels())),
+                "roles" => Some(set(roles.iter().map(|role| &**role))),
+                _ => Some(Expression::new_record(
+                    self.attributes.iter().map(|name| (name.clone(), set(user.attribute(name)))),
+                )?),
+            };
+            fields.extend(value.map(|value| (field, value)));
+        }
         let parents = roles.iter().map(|role| uid(&TYPES.role, role)).collect();
-        Ok(Entity::new(uid(&TYPES.user, &user.id), named(fields.into_iter().chain(email)).collect(), parents)?)
+        Ok(Entity::new(uid(&TYPES.user, &user.id), named(fields).collect(), parents)?)
     }
 
     /// Holds only what the policies are known to read, so that a read we missed fails rather than being remembered.

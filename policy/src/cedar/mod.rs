@@ -13,6 +13,8 @@ pub struct Rules {
     policies: PolicySet,
     resource: Entity,
     pub reads: Reads,
+    /// Those of the user's fields that some policy names. Building the others would be most of the work.
+    user_fields: Vec<&'static str>,
 }
 
 /// The parts of the context that some policy reads.

@@ -124,6 +124,26 @@ fn a_decision_on_the_time_is_made_afresh_in_the_configured_zone() {
 }
 
 #[test]
+fn a_policy_can_read_every_field_of_the_user() {
+    let ada = User { email: Some("ada@example.com".into()), ..staff() };
+    for condition in [
+        r#"principal.id == "corp:ada""#,
+        r#"principal["name"] == "ada""#,
+        r#"principal has email"#,
+        r#"principal.source == "corp""#,
+        r#"{ who: principal }.who.groups.contains("Staff")"#,
+        r#"User::"corp:ada".roles.contains("staff")"#,
+        r#"principal has attributes.l"#,
+    ] {
+        let cedar = format!("permit (principal, action, resource) when {{ {condition} }};");
+        assert!(
+            allows(&guarded("policies = ['rules.cedar']", &cedar).unwrap(), &ada, "GET /", "::1", MONDAY),
+            "{condition}"
+        );
+    }
+}
+
+#[test]
 fn a_forbid_that_fails_denies() {
     let cedar = "forbid (principal, action, resource) when { 9223372036854775807 + context.time.hour < 0 };";
     let policy = guarded("allow_roles = ['staff']\npolicies = ['rules.cedar']", cedar).unwrap();
