@@ -106,3 +106,38 @@ impl Config {
         self.files.error(at.span(), problem.into(), remedy.into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const SOUND: &str = "version = 1\n[gateway]\nlisten = ['http://127.0.0.1:80']\n[role.r]\nusers = ['zoë']\n\
+        [defaults.app]\nupstreams = ['http://a']\n[app.a]\nurl = 'http://a/b'\ntimeouts.idle = '1s'\n\
+        resource = [{ path = '/*', contract = 'basic', allow_roles = ['r'] }]\n";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 1_000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_damaged_file_loads_or_gets_an_error_on_one_of_its_lines(
+            at: Index,
+            removed in 0..4_usize,
+            added in select(&["", "é", "'", "=", "[", "\n", "\r", "\t", ".", "0", "secret = ", "\u{a0}"][..]),
+        ) {
+            let mut letters: Vec<char> = SOUND.chars().collect();
+            let at = at.index(letters.len());
+            letters.splice(at..letters.len().min(at + removed), added.chars());
+            let (text, file) = (String::from_iter(letters), tempfile::NamedTempFile::new().unwrap());
+            std::fs::write(&file, &text).unwrap();
+
+            if let Err(error) = Config::load(file.path()) {
+                prop_assert!(text != SOUND && format!("{error:#}").contains("help: "), "{error}");
+                prop_assert!(error.line().is_some_and(|line| line <= text.split('\n').count()), "{error}");
+            }
+        }
+    }
+}

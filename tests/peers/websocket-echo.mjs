@@ -3,7 +3,14 @@ import { createServer } from "node:http";
 import { WebSocketServer } from "ws";
 
 const server = createServer((request, response) => response.end());
-const sockets = new WebSocketServer({ server, perMessageDeflate: true, handleProtocols: (offered) => [...offered].at(-1) });
+const sockets = new WebSocketServer({
+  server,
+  perMessageDeflate: true,
+  handleProtocols: (offered) => [...offered].at(-1),
+  // The Autobahn suite sends megabytes in pieces of 64 bytes.
+  maxFragments: 0,
+  maxBufferedChunks: 0,
+});
 sockets.on("headers", (headers, request) => headers.push(`X-Seen-User: ${request.headers["x-user"]}`));
 sockets.on("connection", (socket) => {
   socket.on("message", (data, binary) => socket.send(data, { binary }));
