@@ -14,6 +14,7 @@ mod throttle;
 mod turns;
 mod visitor;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -54,10 +55,9 @@ pub struct Accounts {
     hashing: hashing::Hashing,
     /// A queue of their own, so that strangers cannot keep out those who have signed in before.
     familiar_hashing: hashing::Hashing,
-    /// By account.
-    turns: turns::Turns,
-    /// By address.
-    lanes: turns::Turns,
+    /// By folded name.
+    turns: turns::Turns<String>,
+    address_turns: turns::Turns<IpAddr>,
     basic_clients: basic::Clients,
     sign_ins: Load,
     outcomes: Family<Counter>,
@@ -92,8 +92,8 @@ impl Accounts {
             },
             hashing: hashing::Hashing::default(),
             familiar_hashing: hashing::Hashing::default(),
-            turns: turns::Turns::default(),
-            lanes: turns::Turns::default(),
+            turns: turns::Turns::new(1),
+            address_turns: turns::Turns::new(throttle::GUESSES_AT_ONCE),
             basic_clients: basic::Clients::default(),
             sign_ins: Load::default(),
             outcomes: metrics.counters("sign_ins", "Password checks, by contract and result"),

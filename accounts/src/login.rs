@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use portcullis_common::audit::{Event, Kind};
+use portcullis_common::client::subscriber;
 use portcullis_common::user::fold;
 use portcullis_common::{Client, Code, Digest, Refusal, Secret, Token, User};
 use portcullis_config::{Contract, Method};
 use portcullis_session_store::{Login, Session};
 use tokio::time::Instant;
 
-use crate::throttle::{Guess, next_lane};
+use crate::throttle::Guess;
 use crate::{Accounts, Settings, Visitor};
 
 pub(crate) const MAX_PASSWORD: usize = 1_024;
@@ -110,8 +111,10 @@ impl Accounts {
         );
         let mut failure = Event::of_request(Kind::SignInFailure, client).application(login.application.as_deref());
         let result = async {
-            let lane = next_lane(client.address);
-            let _lane = if familiar.is_none() { Some(self.lanes.take(&lane).await?) } else { None };
+            let _turn = match familiar {
+                None => Some(self.address_turns.take(subscriber(client.address)).await?),
+                Some(_) => None,
+            };
             guess.charge().await?;
             let result = self.verify(&settings, name, login, &mut failure).await;
             match &result {

@@ -5,7 +5,6 @@
 
 use std::net::IpAddr;
 use std::num::NonZeroU32;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use portcullis_common::client::subscriber;
 use portcullis_common::{Code, Digest, Refusal, Time};
@@ -13,13 +12,7 @@ use portcullis_config::Throttle;
 use portcullis_session_store::{Count, CounterKey, Room, Store};
 
 /// How many of one address's guesses are checked at once, and so how far they can overshoot `per_address`.
-const LANES: usize = 32;
-
-/// The name of a turn that a guess from `address` must wait for.
-pub fn next_lane(address: IpAddr) -> String {
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    format!("{} {}", subscriber(address), NEXT.fetch_add(1, Ordering::Relaxed) % LANES)
-}
+pub const GUESSES_AT_ONCE: usize = 32;
 
 /// One try at one account's password.
 pub struct Guess<'a> {

@@ -1,42 +1,51 @@
-//! One thing at a time for each account, so that parallel requests with the right password are never counted as
-//! guesses, and a sign-in cannot slip past a change to its user.
+//! So many things at a time for each account or address.
+//!
+//! With one turn for an account, parallel requests with the right password are never counted as guesses, and a sign-in
+//! cannot slip past a change to its user.
 
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::DashMap;
 use portcullis_common::{Code, Refusal};
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const MAX_WAIT: Duration = Duration::from_secs(10);
 
-/// Holds an entry only for the accounts that a request is using or waiting for.
-#[derive(Default)]
-pub struct Turns(DashMap<String, Arc<Mutex<()>>>);
-
-pub struct Turn<'a> {
-    turns: &'a Turns,
-    name: &'a str,
-    guard: Option<OwnedMutexGuard<()>>,
+/// Holds an entry only for the keys that a request is using or waiting for.
+pub struct Turns<K> {
+    queues: DashMap<K, Arc<Semaphore>>,
+    at_once: usize,
 }
 
-impl Turns {
-    /// `name` is folded.
-    pub async fn take<'a>(&'a self, name: &'a str) -> Result<Turn<'a>, Refusal> {
+pub struct Turn<'a, K: Eq + Hash> {
+    turns: &'a Turns<K>,
+    key: K,
+    permit: Option<OwnedSemaphorePermit>,
+}
+
+impl<K: Eq + Hash + Clone> Turns<K> {
+    pub fn new(at_once: usize) -> Self {
+        Self { queues: DashMap::new(), at_once }
+    }
+
+    pub async fn take(&self, key: impl Into<K>) -> Result<Turn<'_, K>, Refusal> {
         // Made first, so that giving up the wait also tidies the map.
-        let mut turn = Turn { turns: self, name, guard: None };
-        let lock = self.0.entry(name.to_owned()).or_default().clone();
-        let guard = tokio::time::timeout(MAX_WAIT, lock.lock_owned()).await;
-        turn.guard = Some(guard.map_err(|_| {
-            Code::Busy.because("earlier requests for this account or from this address are still waiting")
-        })?);
+        let mut turn = Turn { turns: self, key: key.into(), permit: None };
+        let queue =
+            self.queues.entry(turn.key.clone()).or_insert_with(|| Arc::new(Semaphore::new(self.at_once))).clone();
+        turn.permit = tokio::time::timeout(MAX_WAIT, queue.acquire_owned()).await.ok().and_then(Result::ok);
+        if turn.permit.is_none() {
+            return Err(Code::Busy.because("earlier requests for this account or from this address are still waiting"));
+        }
         Ok(turn)
     }
 }
 
-impl Drop for Turn<'_> {
+impl<K: Eq + Hash> Drop for Turn<'_, K> {
     fn drop(&mut self) {
-        self.guard = None;
-        self.turns.0.remove_if(self.name, |_, lock| Arc::strong_count(lock) == 1);
+        self.permit = None;
+        self.turns.queues.remove_if(&self.key, |_, queue| Arc::strong_count(queue) == 1);
     }
 }

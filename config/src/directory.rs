@@ -33,6 +33,8 @@ pub struct Directory {
     pub name_attribute: Option<Attribute>,
     pub id_attribute: Option<Attribute>,
     pub email_attribute: Option<Attribute>,
+    /// The user's attribute that lists their groups. Without one, the groups are searched for the user.
+    pub group_attribute: Option<Attribute>,
     #[serde(default = "load_threshold")]
     pub load_threshold: NonZeroU16,
     #[serde(default = "timeout")]

@@ -10,7 +10,7 @@ use crate::{Database, DbError};
 const COLUMNS: &str =
     "id, happened_at, kind, user_id, user_name, application, address, session, request_id, code, detail";
 /// Each length of statement is prepared and kept, and SQLite looks each `$N` up among all the others.
-const ROWS_AT_ONCE: usize = 16;
+const ROWS_AT_ONCE: usize = 8;
 /// Few enough that a purge never holds the write lock for long.
 const PURGED_AT_ONCE: i64 = 2_000;
 

@@ -257,3 +257,25 @@ async fn a_spray_of_guesses_at_once_overshoots_the_limit_for_its_address_only_a_
 
     assert!((10..10 + 32).contains(&replies.iter().filter(|reply| reply.status == 401).count()));
 }
+
+#[tokio::test]
+#[ignore = "needs slapd"]
+async fn groups_can_come_from_the_users_own_entry_under_the_same_rules() {
+    let (site, slapd) = with_directory(&Slapd::person("ada", ""), "group_attribute = 'memberOf'").await;
+    // The server adds `memberOf` for each. One is outside `group_bases`, and two share a name.
+    let club = "dn: ou=club,ou=groups,dc=example,dc=com\nobjectClass: organizationalUnit\nou: club\n\n";
+    let groups = [
+        Slapd::group("staff", &["ada"]),
+        Slapd::group("outside", &["ada"]).replacen("ou=groups", "ou=people", 1),
+        Slapd::group("admins", &["ada"]),
+        Slapd::group("admins", &["eve"]).replacen("ou=groups", "ou=club,ou=groups", 1),
+    ];
+    slapd.modify(&(club.to_owned() + &groups.concat())).await;
+
+    for _ in 0..2 {
+        let me = site.signed_in("ada", WIKI).await.get(&wiki(".portcullis/whoami")).await.json();
+        assert_eq!(me["groups"], serde_json::json!(["cn=admins,ou=groups,dc=example,dc=com", "staff"]));
+        assert_eq!(me["roles"], serde_json::json!(["staff"]));
+    }
+    assert_eq!(slapd.log().matches(r#"SRCH base="ou=groups"#).count(), 1);
+}

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ldap3::{
-    Ldap, LdapConnAsync, LdapConnSettings, LdapError, LdapResult, Scope, SearchOptions, SearchResult, StdStream,
-};
+use ldap3::{Ldap, LdapConnAsync, LdapConnSettings, LdapError, LdapResult, Scope, SearchOptions, StdStream};
 use portcullis_common::refusal::with_causes;
 use portcullis_common::{Digest, Secret};
 use portcullis_config::{self as config, Config, ConfigError, Name, Spanned};
@@ -156,7 +154,15 @@ impl Connection {
     pub async fn search(&mut self, search: &Search<'_>) -> Result<Vec<Entry>, Fault> {
         let Search { base, filter, attributes, limit } = *search;
         let ldap = self.ldap.with_search_options(SearchOptions::new().sizelimit(limit.unwrap_or(MAX_ENTRIES)));
-        let SearchResult(entries, result) = ldap.search(base, Scope::Subtree, filter, attributes).await?;
+        let mut stream = ldap.streaming_search(base, Scope::Subtree, filter, attributes).await?;
+        let mut entries = Vec::new();
+        while let Some(entry) = stream.next().await? {
+            if entries.len() > MAX_ENTRIES.unsigned_abs() as usize {
+                return Err(Fault::Refused("it sent more entries than were asked for".to_owned()));
+            }
+            entries.extend((!entry.is_ref() && !entry.is_intermediate()).then_some(entry));
+        }
+        let result = stream.finish().await;
         let has_enough = limit.is_some_and(|limit| usize::try_from(limit).is_ok_and(|limit| entries.len() >= limit));
         match result.rc {
             SUCCESS => {}

@@ -34,6 +34,8 @@ pub struct Person {
     pub id: String,
     pub name: String,
     pub email: Option<String>,
+    /// The DNs in `group_attribute`, if there is one.
+    pub member_of: Option<Vec<String>>,
     pub attributes: Box<[(Arc<str>, Box<str>)]>,
 }
 
@@ -121,7 +123,7 @@ impl Directory {
     }
 
     fn person(&self, entry: &Entry) -> Result<Person, Fault> {
-        let Profile { name_attribute, id_attribute, email_attribute, attributes, .. } = &self.profile;
+        let Profile { name_attribute, id_attribute, email_attribute, group_attribute, attributes, .. } = &self.profile;
         let unreadable = |name: &str| Fault::Refused(format!("{} shows no {name}; let the bind DN read it", entry.dn));
         let values = attributes.iter().flat_map(|name| entry.texts(name).map(|value| (name.clone(), value.into())));
         Ok(Person {
@@ -129,6 +131,7 @@ impl Directory {
             id: entry.identifier(id_attribute).ok_or_else(|| unreadable(id_attribute))?,
             name: entry.main_text(name_attribute).ok_or_else(|| unreadable(name_attribute))?.trim().to_owned(),
             email: entry.texts(email_attribute).next().map(str::to_owned),
+            member_of: group_attribute.as_ref().map(|name| entry.texts(name).map(str::to_owned).collect()),
             attributes: values.collect(),
         })
     }

@@ -15,7 +15,7 @@ use super::entry::Entry;
 
 /// Below the time after which firewalls drop a quiet connection without a word.
 const MAX_IDLE: Duration = Duration::from_secs(30);
-/// ldap3 keeps the id of every finished search until its connection closes.
+/// A connection is not kept for ever, so that a server's name is resolved again.
 const MAX_AGE: Duration = Duration::from_secs(300);
 
 pub struct Pool {

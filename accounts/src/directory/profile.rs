@@ -13,6 +13,7 @@ pub struct Profile {
     pub name_attribute: String,
     pub id_attribute: String,
     pub email_attribute: String,
+    pub group_attribute: Option<String>,
     /// The ones that roles, templates and policies may read.
     pub attributes: Vec<Arc<str>>,
     /// All that a search for a user asks for.
@@ -47,7 +48,8 @@ impl Profile {
             name(&table.email_attribute, defaults.email),
         ];
         let declared = table.attributes.iter().map(|attribute| &attribute.0);
-        let wanted = names.iter().cloned().chain(declared.clone().cloned()).collect();
+        let group_attribute = table.group_attribute.as_ref().map(|attribute| attribute.0.clone());
+        let wanted = names.iter().cloned().chain(group_attribute.clone()).chain(declared.clone().cloned()).collect();
         let [name_attribute, id_attribute, email_attribute] = names;
         Ok(Self {
             user_bases: table.user_bases.get_ref().clone(),
@@ -57,6 +59,7 @@ impl Profile {
             name_attribute,
             id_attribute,
             email_attribute,
+            group_attribute,
             attributes: declared.map(|name| name.as_str().into()).collect(),
             wanted,
         })

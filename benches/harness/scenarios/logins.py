@@ -22,15 +22,15 @@ def form(rig: Rig) -> Iterator[Row]:
 
 def _measure(rig: Rig, flow: Flow, target: Target) -> Iterator[Row]:
     size = rig.scale.logins
-    for scheme in ("https", "http"):
-        with start_origin(rig) as origin, start_node(rig, origin.port, scheme) as node:
+    for scheme, member_of in (("https", False), ("http", False), ("https", True)):
+        with start_origin(rig) as origin, start_node(rig, origin.port, scheme, member_of=member_of) as node:
             _round(rig, node, origin, flow, range(WARM_UP_LOGINS))
             firsts = (WARM_UP_LOGINS + n * size for n in range(rig.scale.rounds))
             rounds = [_round(rig, node, origin, flow, range(first, first + size)) for first in firsts]
         # Work left for after the last reply, such as storing audit events, must fit in the core too.
         rates = [min(one.rate, 1 / one.cpu_each) for one in rounds]
-        title = f"{flow.capitalize()} login, {scheme.upper()}"
-        yield Row(f"{flow}-login-{scheme}", title, "logins/s", rates, target, rounds)
+        title = f"{flow.capitalize()} login, {scheme.upper()}, groups by {'`memberOf`' if member_of else 'search'}"
+        yield Row(f"{flow}-login-{scheme}{'-member-of' if member_of else ''}", title, "logins/s", rates, target, rounds)
 
 
 def _round(rig: Rig, node: Node, origin: Origin, flow: Flow, users: range) -> Round:

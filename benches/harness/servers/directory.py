@@ -42,9 +42,10 @@ def _entries() -> Iterator[str]:
         yield f"dn: ou={unit},{SUFFIX}\nobjectClass: organizationalUnit\nou: {unit}\n"
     # load/logins.lua derives the same names and passwords.
     for n in range(USERS):
+        groups = "".join(f"memberOf: cn={kind}{n % count},ou=groups,{SUFFIX}\n" for kind, count in GROUPS.items())
         yield (
             f"dn: {_user_dn(n)}\nobjectClass: inetOrgPerson\nuid: user{n}\ncn: User {n}\nsn: {n}\n"
-            f"mail: user{n}@example.com\nuserPassword: {_ssha(f'password{n}')}\n"
+            f"mail: user{n}@example.com\nuserPassword: {_ssha(f'password{n}')}\n{groups}"
         )
     for kind, count in GROUPS.items():
         for n in range(count):

@@ -37,7 +37,9 @@ class Node:
 
 
 @contextmanager
-def start_node(rig: Rig, upstream_port: int, scheme: str = "https", extra: str = "") -> Iterator[Node]:
+def start_node(
+    rig: Rig, upstream_port: int, scheme: str = "https", extra: str = "", member_of: bool = False
+) -> Iterator[Node]:
     """A new node with a directory of its own. `extra` is added to the table of the application under load."""
     folder = rig.new_folder("node")
     with directory.start_directory(rig) as slapd:
@@ -58,6 +60,7 @@ def start_node(rig: Rig, upstream_port: int, scheme: str = "https", extra: str =
             suffix=directory.SUFFIX,
             departments=json.dumps([f"department{n}" for n in range(directory.DEPARTMENTS)]),
             extra=extra,
+            group_attribute='group_attribute = "memberOf"' if member_of else "",
         )
         config = folder / "portcullis.toml"
         config.write_text("\n".join([main, *_other_applications(folder, scheme, port, upstream_port)]))

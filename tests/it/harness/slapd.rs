@@ -22,12 +22,12 @@ impl Slapd {
             ["core", "cosine", "nis", "inetorgperson"].map(|name| format!("include /etc/ldap/schema/{name}.schema\n"));
         // `bind_anon_dn` makes it take a name with an empty password as a success, as Active Directory does.
         let settings = format!(
-            "{}modulepath /usr/lib/ldap\nmoduleload back_mdb\npidfile {home}/pid\nallow bind_anon_dn\n\
+            "{}modulepath /usr/lib/ldap\nmoduleload back_mdb\nmoduleload memberof\npidfile {home}/pid\nallow bind_anon_dn\n\
              TLSCertificateFile {}\nTLSCertificateKeyFile {}\n\
              database mdb\nmaxsize 2147483648\nsuffix {SUFFIX}\nrootdn cn=root,{SUFFIX}\nrootpw root\ndirectory {home}\ndbnosync\n\
              index objectClass,uid,cn,member,uniqueMember,memberUid eq\n\
              access to attrs=userPassword by anonymous auth by * none\n\
-             access to * by dn.exact=cn=portcullis,{SUFFIX} read by anonymous auth by * none\n",
+             access to * by dn.exact=cn=portcullis,{SUFFIX} read by anonymous auth by * none\noverlay memberof\n",
             schemas.concat(),
             certificate.display(),
             key.display(),
